@@ -1,0 +1,227 @@
+"""What an executor and the portal say to each other.
+
+The exchange is declarative. An executor posts a `Report` of all that it sees, and the portal answers with `Orders`:
+all that should exist. Either side may lose, repeat or restart an exchange, and the next one sets it right.
+
+    POST /api/v1/executor/sync/    Report          -> Orders
+    POST /api/v1/executor/logs/    list[LogChunk]  -> list[LogReceipt]
+    POST /api/v1/executor/enrol/   Enrolment       -> Credential
+
+Bodies are JSON. `sync` and `logs` take `Authorization: Bearer <Credential.token>`. New fields have defaults and
+unknown fields are ignored, so `VERSION` rises only when a field changes its meaning.
+"""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+VERSION = 1
+
+SYNC_PATH = "/api/v1/executor/sync/"
+LOGS_PATH = "/api/v1/executor/logs/"
+ENROL_PATH = "/api/v1/executor/enrol/"
+
+# Celery tasks that an executor serves. Each takes one attempt id, and only makes it sync at once.
+LAUNCH_TASK = "executors.launch"
+DRAIN_TASK = "executors.drain"
+QUEUE = "executor"
+
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Instant = Annotated[float, Meta(ge=0, le=2**33)]  # Seconds since the epoch, on the executor's clock.
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    pass
+
+
+class Ability(StrEnum):
+    """What a back end can do. A job that needs a missing one is refused at submission."""
+
+    TERMINAL = "terminal"
+    CHOSEN_SIGNAL = "chosen_signal"
+    EXACT_GPUS = "exact_gpus"
+    GANGS = "gangs"
+    IMAGE = "image"
+    NO_IMAGE = "no_image"
+    OUTPUT_FILE = "output_file"
+    SLURM_STAND_INS = "slurm_stand_ins"
+
+
+class Gpu(Message, kw_only=True):
+    """A schedulable device: a whole GPU or a MIG slice."""
+
+    index: Count
+    uuid: str
+    model: str
+    memory_mb: Count = 0
+    foreign: bool = False  # In use by a process that is none of ours.
+    activity: float | None = None  # Percent; None when there is no reading.
+
+
+class Finding(Message, kw_only=True):
+    """Something wrong with a node. The portal's settings decide what follows from each `code`."""
+
+    id: str  # The same in every report of one occurrence.
+    code: str  # "xid:79", "gpu_missing", "ecc", "row_remap", "disk_full", "probe_hung", "check:NAME", ...
+    detail: str
+
+
+class RepairState(StrEnum):
+    RUNNING = "running"
+    HEALTHY = "healthy"  # The step succeeded, and so did the health check after it.
+    FAILED = "failed"
+
+
+class RepairReport(Message, kw_only=True):
+    id: Id
+    state: RepairState
+    detail: str = ""
+
+
+class NodeReport(Message, kw_only=True):
+    name: Name
+    gpus: list[Gpu]
+    cpus: Count
+    memory_mb: Count
+    address: str = ""
+    labels: dict[str, str] = {}
+    emulated: bool = False
+    cordoned: bool = False  # Closed to new work in the back end's own system, by someone else.
+    unenforced: list[str] = []  # Limits that this node cannot enforce, in plain words.
+    findings: list[Finding] = []
+    repair_steps: list[str] = []  # Names only, mildest first: the commands never leave the node.
+    repair: RepairReport | None = None
+
+
+class Phase(StrEnum):
+    STARTING = "starting"
+    RUNNING = "running"
+    STUCK = "stuck"  # Its processes outlived SIGKILL.
+    EXITED = "exited"  # Confirmed: nothing of it is left, and its log has been shipped.
+
+
+class Cause(StrEnum):
+    EXIT = "exit"  # The command ended; see `exit_code` and `signalled`.
+    OUT_OF_MEMORY = "out_of_memory"
+    BAD_JOB = "bad_job"  # It would start nowhere: no such command, directory, account or image.
+    BAD_NODE = "bad_node"  # It could not start here, and may elsewhere.
+    LOST = "lost"  # It vanished: a reboot, an evicted pod, a killed supervisor.
+    NOT_STARTED = "not_started"  # It was told to stop before it began.
+    REQUEUE = "requeue"  # It asked to be requeued.
+
+
+class RankReport(Message, kw_only=True):
+    attempt: Id
+    rank: Count
+    phase: Phase
+    started_at: Instant | None = None
+    ended_at: Instant | None = None
+    address: str = ""  # Where peers and clients reach this rank.
+    port: Count | None = None  # A port that was free there: rank 0's becomes MASTER_PORT.
+    cause: Cause | None = None
+    exit_code: int | None = None  # 128 + N after signal N.
+    signalled: bool = False  # We signalled it before it ended.
+    detail: str = ""
+    activity: float | None = None  # Mean percent over its GPUs; None when there is no reading.
+
+
+class Report(Message, kw_only=True):
+    version: int
+    boot_id: str  # New each time the executor starts.
+    sequence: Id  # Rises within one boot, so that the portal can ignore a late or doubled report.
+    sent_at: Instant  # Lets the portal correct the other instants for a skewed clock.
+    backend: str
+    abilities: list[str]
+    nodes: list[NodeReport]
+    ranks: list[RankReport]  # Every rank in the journal. An exited one stays until `Orders` omit it.
+
+
+class Launch(Message, kw_only=True):
+    """All that is needed to start one rank."""
+
+    job: Id
+    number: Count  # Of the attempt, from 1.
+    name: str
+    command: list[str]  # An argument vector: the portal has already wrapped a shell string.
+    workdir: str  # Empty: the account's home.
+    env: dict[str, str]  # The job's own, secrets included. It cannot override ours.
+    account: str  # The submitter's Unix account; empty when none is mapped.
+    nodes: list[str]  # Of every rank, in rank order.
+    gpus: list[int]  # `Gpu.index` values on this rank's node.
+    cpus: Count
+    memory_mb: Count
+    min_runtime: Count
+    signal: str = "TERM"
+    grace: Count = 60
+    master_address: str = ""  # Empty for rank 0, which picks its own. Peers get no order until it has.
+    master_port: Count | None = None
+    image: str = ""
+    mounts: list[str] = []
+    terminal: bool = False
+    output: str = ""  # A file on the node that also gets the output.
+    slurm: bool = False  # Provide SLURM_* variables and the srun and scontrol stand-ins.
+    log_limit: Id = 64 * 2**20  # Bytes kept of the output: its head and its tail.
+
+
+class Stop(Message, kw_only=True):
+    signal: str
+    grace: Count  # Seconds from the signal to SIGKILL. A later order may shorten it.
+
+
+class RankOrder(Message, kw_only=True):
+    """A rank that the portal counts as alive.
+
+    For one that is not in its journal, the executor starts `launch`; with `stop` it reports NOT_STARTED instead, and
+    with neither, LOST. A rank in the journal that has no order is a stale copy: it is killed and forgotten.
+    """
+
+    attempt: Id
+    rank: Count
+    node: str
+    launch: Launch | None = None  # Sent until a report mentions the rank.
+    stop: Stop | None = None
+
+
+class RepairOrder(Message, kw_only=True):
+    id: Id  # Each id runs once, even across a reboot.
+    step: str  # One of `NodeReport.repair_steps`.
+
+
+class NodeOrder(Message, kw_only=True):
+    name: str
+    closed: bool = False  # Takes no new work: a back end with a cordon of its own mirrors this.
+    repair: RepairOrder | None = None
+
+
+class Orders(Message, kw_only=True):
+    version: int
+    ranks: list[RankOrder]
+    nodes: list[NodeOrder] = []
+    interval: float = 5.0  # Seconds until the next sync, when nothing happens sooner.
+
+
+class LogChunk(Message, kw_only=True):
+    attempt: Id
+    rank: Count
+    offset: Id  # Of `data` in all that the rank wrote. It jumps where the middle of a long log was dropped.
+    data: bytes
+
+
+class LogReceipt(Message, kw_only=True):
+    attempt: Id
+    rank: Count
+    offset: Id  # Where the next chunk should begin.
+
+
+class Enrolment(Message, kw_only=True):
+    token: str
+    name: Name
+
+
+class Credential(Message, kw_only=True):
+    token: str
+    name: str
+    broker_url: str = ""  # Empty: no wake-ups, only the timer.
