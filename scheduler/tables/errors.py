@@ -1,0 +1,48 @@
+"""What a reader says when it cannot use a file, or a part of one."""
+
+from collections import Counter, defaultdict
+
+from budgets.errors import Invalid
+
+LINES_LISTED = 20
+REASONS_LISTED = 20
+
+
+class FileError(Invalid):
+    """A file cannot be used. Reads as "budgets.csv, line 4: the cause, and the way out"."""
+
+    def __init__(self, file: str, cause: str, line: int | None = None) -> None:
+        super().__init__(f"{file}, line {line}: {cause}" if line else f"{file}: {cause}", "file")
+        self.file, self.cause, self.line = file, cause, line
+
+
+class Skipped:
+    """Rows that were left out, by reason. All are counted; the first few of each kind keep their line numbers."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.lines: defaultdict[str, list[int]] = defaultdict(list)
+
+    def add(self, line: int, reason: str) -> None:
+        if reason not in self.counts and len(self.counts) >= REASONS_LISTED:
+            reason = "other faults"
+        self.counts[reason] += 1
+        if len(self.lines[reason]) < LINES_LISTED:
+            self.lines[reason].append(line)
+
+    def __len__(self) -> int:
+        return self.counts.total()
+
+    def sentences(self, unit: str = "line") -> list[str]:
+        return [self._sentence(reason, count, unit) for reason, count in self.counts.items()]
+
+    def _sentence(self, reason: str, count: int, unit: str) -> str:
+        lines, plural = self.lines[reason], "s" * (count > 1)
+        listed = ", ".join(map(str, lines)) + (", …" if count > len(lines) else "")
+        return f"Skipped {count:,} row{plural} ({unit}{plural} {listed}): {reason}"
+
+
+def quoted(value: str, most: int = 60) -> str:
+    """A value from a file, fit to stand in a message: short, and with nothing that a terminal would act on."""
+    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in value[:most])
+    return f'"{shown}…"' if len(value) > most else f'"{shown}"'
