@@ -163,6 +163,7 @@ class Launch(Message, kw_only=True):
     terminal: bool = False
     output: str = ""  # A file on the node that also gets the output.
     slurm: bool = False  # Provide SLURM_* variables and the srun and scontrol stand-ins.
+    secret: str = ""  # The same for every rank of one attempt, and known to nobody else: `srun` crosses nodes with it.
     log_limit: Id = 64 * 2**20  # Bytes kept of the output: its head and its tail.
 
 

@@ -1,0 +1,138 @@
+"""What the executor asks of whatever runs its jobs.
+
+The executor keeps the journal, talks to the portal and decides what to start and stop. A back end only translates.
+"""
+
+from abc import ABC, abstractmethod
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from executors.protocol import Ability, Cause, Launch, NodeOrder, NodeReport, RankReport, Stop
+
+
+class Key(NamedTuple):
+    """Names one rank for ever."""
+
+    attempt: int
+    rank: int
+
+
+class Unavailable(Exception):
+    """The engine did not answer. This means "unknown", never "finished": the call is made again later."""
+
+
+class Refused(Exception):
+    """The rank was not started, and will not be."""
+
+    def __init__(self, cause: Cause, detail: str) -> None:
+        super().__init__(detail)
+        self.cause = cause
+        self.detail = detail
+
+
+class Misconfigured(Exception):
+    """The executor cannot run as it was set up. The message is shown as one line."""
+
+
+@dataclass(frozen=True)
+class Context:
+    name: str  # The executor's. Mark work with it, so that two executors beside one engine leave each other alone.
+    state: Path  # A private folder that outlives the executor.
+    changed: Callable[[], None]  # Call from any thread to be observed at once.
+
+
+class Backend(ABC):
+    """Any method but `close` may raise `Unavailable`. All are called from one thread."""
+
+    abilities: frozenset[Ability]
+    poll: ClassVar[float] = 1.0  # Seconds between calls of `observe` and `read_log`, while any rank is alive.
+
+    @classmethod  # noqa: B027
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        """Declare this back end's command-line options."""
+
+    def __init__(self, options: Namespace, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def nodes(self) -> list[NodeReport]:
+        """Every node served. Called about once a second, so keep it quick."""
+
+    @abstractmethod
+    def launch(self, key: Key, node: str, launch: Launch) -> None:
+        """Start a rank, or raise `Refused`.
+
+        After `Unavailable` it is called again, but only if a later `observe` does not show the rank.
+        """
+
+    @abstractmethod
+    def observe(self) -> dict[Key, RankReport]:
+        """Every rank of this executor that has not been forgotten, found without help from memory.
+
+        One that the executor does not know is an orphan, and is killed. One that is missing is lost. EXITED means
+        that nothing of it is left and that its log is whole. The executor sets `signalled` on a rank that it stopped,
+        unless `ended_at` shows that it had already ended.
+        """
+
+    @abstractmethod
+    def stop(self, key: Key, stop: Stop) -> None:
+        """Signal a rank, and kill it once `stop.grace` has passed. Returns at once.
+
+        Called once, then again only to shorten the grace (which counts from that call), after a restart, and with no
+        grace when the deadline has passed. So an engine that cannot time a kill may simply signal while there is
+        grace, and kill when there is none.
+        """
+
+    @abstractmethod
+    def read_log(self, key: Key, offset: int, limit: int) -> tuple[int, bytes]:
+        """Up to `limit` bytes of output from `offset`, and where they really begin: later, if some were dropped."""
+
+    @abstractmethod
+    def forget(self, key: Key) -> None:
+        """Remove all trace of a rank that has exited or is missing."""
+
+    def tend(self, order: NodeOrder) -> None:  # noqa: B027
+        """Mirror `order.closed` as a cordon, and run `order.repair`. Called after every sync, changed or not."""
+
+    def close(self) -> None:  # noqa: B027
+        """The executor is exiting. Leave the jobs running."""
+
+
+def job_environment(
+    launch: Launch,
+    rank: int,
+    *,
+    master_address: str,
+    master_port: int,
+    started_at: float,
+    devices: Sequence[str] | None,
+) -> dict[str, str]:
+    """The job's own variables, with ours on top. The caller adds the account's HOME and USER, PATH and LANG.
+
+    `devices` is None where the engine sets CUDA_VISIBLE_DEVICES itself.
+    """
+    protected_until = datetime.fromtimestamp(started_at + launch.min_runtime, UTC)
+    ours = {
+        "FAIRHOUR_JOB_ID": launch.job,
+        "FAIRHOUR_ATTEMPT": launch.number,
+        "FAIRHOUR_PROTECTED_UNTIL": protected_until.isoformat(timespec="seconds"),
+        "FAIRHOUR_NODE_RANK": rank,
+        "FAIRHOUR_NUM_NODES": len(launch.nodes),
+        "MASTER_ADDR": master_address,
+        "MASTER_PORT": master_port,
+        "PET_MASTER_ADDR": master_address,
+        "PET_MASTER_PORT": master_port,
+        "PET_NNODES": len(launch.nodes),
+        "PET_NODE_RANK": rank,
+        "PET_NPROC_PER_NODE": max(1, len(launch.gpus)),
+    }
+    environment = launch.env | {name: str(value) for name, value in ours.items()}
+    if devices is None:
+        environment.pop("CUDA_VISIBLE_DEVICES", None)
+    else:
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
+    return environment
