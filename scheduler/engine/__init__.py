@@ -1,0 +1,36 @@
+"""The scheduling policy as pure code: no database, clock or randomness. Start reading at `plan.py`."""
+
+from scheduler.engine.backlog import Backlog
+from scheduler.engine.decisions import Cause, Plan, Reason, Start, Stop, Wait, Waiting
+from scheduler.engine.memory import Claim, Memory
+from scheduler.engine.model import Attempt, Budget, Gpu, Job, Node, NodeState, Queue, Shape, Slot, Window
+from scheduler.engine.policy import Policy, Unit
+from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.usage import UsageBook
+
+__all__ = [
+    "Attempt",
+    "Backlog",
+    "Budget",
+    "Cause",
+    "Claim",
+    "Gpu",
+    "Job",
+    "Memory",
+    "Node",
+    "NodeState",
+    "Plan",
+    "Policy",
+    "Queue",
+    "Reason",
+    "Shape",
+    "Slot",
+    "Snapshot",
+    "Start",
+    "Stop",
+    "Unit",
+    "UsageBook",
+    "Wait",
+    "Waiting",
+    "Window",
+]

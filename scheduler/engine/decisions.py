@@ -1,0 +1,75 @@
+"""What the engine answers."""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from scheduler.engine.memory import Memory
+from scheduler.engine.model import Slot
+
+
+class Start(Struct, frozen=True):
+    job: int
+    placement: tuple[Slot, ...]
+    """In rank order."""
+    rate: float
+    """GPUs counted per second, to three decimals: weighted by model, with those stranded by its CPUs or memory.
+
+    An unbudgeted job has a rate too, by which such jobs take turns; it is not charged.
+    """
+    protected_until: int
+
+
+class Cause(StrEnum):
+    PREEMPTED = "preempted"
+    MOVED = "moved"
+    """Preempted to gather scattered GPUs, with a place kept for it elsewhere."""
+    DRAINED = "drained"
+
+
+class Stop(Struct, frozen=True):
+    attempt: int
+    cause: Cause
+    for_job: int | None = None
+    """The job that it makes room for; None for a drain."""
+
+
+class Wait(StrEnum):
+    """Why a job waits, for programs."""
+
+    MAKING_ROOM = "making_room"
+    CLAIMED = "claimed"
+    PROTECTED = "protected"
+    OVER_SHARE = "over_share"
+    RESERVED = "reserved"
+    NO_IDLE = "no_idle"
+    BUDGET_CAP = "budget_cap"
+    USER_CAP = "user_cap"
+    SERVICE_FLOOR = "service_floor"
+    NO_NODES = "no_nodes"
+    PAUSED = "paused"
+
+
+class Reason(Struct, frozen=True):
+    """The words hold no time or running figure, so they change only when the cause does."""
+
+    code: Wait
+    words: str
+
+
+class Waiting(Struct, frozen=True):
+    place: int
+    """In the order of the whole queue, from 1."""
+    reason: Reason
+
+
+class Plan(Struct, frozen=True):
+    starts: tuple[Start, ...] = ()
+    stops: tuple[Stop, ...] = ()
+    memory: Memory = Memory()
+    wake_at: int | None = None
+    """When to plan again if no job or node changes first."""
+    explain: Callable[[], Mapping[int, Waiting]] = dict
+    """By job id, for every job left waiting. It costs time in proportion to the queue, so it runs only when called;
+    call it before the snapshot's backlog or usage book changes."""

@@ -1,0 +1,138 @@
+"""What the engine is told about a cluster. Times are whole epoch seconds, durations whole seconds.
+
+These are frozen `msgspec` structs, as a cycle builds ten thousand of them: copy one with `msgspec.structs.replace`.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+NEVER = 1 << 62
+
+
+class Queue(StrEnum):
+    BATCH = "batch"
+    DEBUG = "debug"
+    INTERACTIVE = "interactive"
+    SERVICE = "service"
+
+
+class NodeState(StrEnum):
+    READY = "ready"
+    DRAINING = "draining"
+    """Takes no job, and its attempts are stopped as their protection ends."""
+    OUT = "out"
+    """Silent, down, quarantined or under repair: takes no job, and its attempts are left alone."""
+
+
+class Budget(Struct, frozen=True):
+    """A branch of the tree. Jobs charge leaves, which are called projects."""
+
+    id: int
+    parent: int | None
+    path: str
+    share: float
+    """Percent of the parent."""
+    gpu_cap: int | None = None
+
+
+class Gpu(Struct, frozen=True):
+    index: int
+    model: str = ""
+    offered: bool = True
+    """False while a foreign process uses it."""
+
+
+class Window(Struct, frozen=True):
+    start: int
+    end: int
+
+
+class Node(Struct, frozen=True):
+    name: str
+    gpus: tuple[Gpu, ...]
+    cpus: int = 0
+    memory_mb: int = 0
+    labels: Mapping[str, str] = {}
+    state: NodeState = NodeState.READY
+    draining_since: int | None = None
+    """Bounds how long service replicas may take to leave one by one."""
+    set_aside: bool = False
+    maintenance: tuple[Window, ...] = ()
+
+
+class Shape(Struct, frozen=True, cache_hash=True):
+    """What a job needs. All but `nodes` and `within` are per node."""
+
+    nodes: int = 1
+    gpus_per_node: int = 1
+    cpus: int | None = None
+    """None is the GPUs' share of the node's; for a job with no GPU, one."""
+    memory_mb: int | None = None
+    """None is the GPUs' share of the node's; for a job with no GPU, its CPUs' share."""
+    gpu_model: str | None = None
+    labels: tuple[tuple[str, str], ...] = ()
+    within: str | None = None
+    """A topology level, such as "rack": every node must be in one domain of it."""
+
+    @property
+    def gpus(self) -> int:
+        return self.nodes * self.gpus_per_node
+
+
+class Job(Struct, frozen=True):
+    id: int
+    project: int
+    user: str
+    shape: Shape
+    min_runtime: int
+    """0 is unbudgeted."""
+    submitted_at: int
+    queued_at: int
+    """When it last joined the queue."""
+    time_limit: int | None = None
+    """What is left of it; for a running job, what was left when the attempt started."""
+    grace: int = 60
+    queue: Queue = Queue.BATCH
+    priority: int = 0
+    """Higher goes first, among one user's jobs."""
+    ranked: bool = False
+    """The project's manager put it above the project's other jobs."""
+    resumable: bool = True
+    interrupted_on: tuple[str, ...] = ()
+    """The nodes of its last attempt, if a fault or a drain ended that."""
+    avoid: tuple[str, ...] = ()
+    """Nodes where its launch failed."""
+    group: int | None = None
+    """Shared by the replicas of one service."""
+    replaces: int | None = None
+    """For a spare replica: the attempt, on a draining node, that it is to relieve."""
+
+    @property
+    def can_resume(self) -> bool:
+        return self.resumable and self.queue != Queue.INTERACTIVE
+
+
+class Slot(Struct, frozen=True):
+    """One rank's part of one node."""
+
+    node: str
+    gpus: tuple[int, ...]
+    cpus: int = 0
+    memory_mb: int = 0
+
+
+class Attempt(Struct, frozen=True):
+    """A run of a job. It holds its placement until its exit is confirmed."""
+
+    id: int
+    job: Job
+    placement: tuple[Slot, ...]
+    started_at: int
+    protected_until: int
+    rate: float
+    """GPUs counted per second, as given by `Start.rate`."""
+    stopping: bool = False
+    ready: bool = True
+    """False until its processes are up. Only the draining of services looks at it."""
