@@ -2,10 +2,13 @@
 
 from scheduler.engine.backlog import Backlog
 from scheduler.engine.decisions import Cause, Plan, Reason, Start, Stop, Wait, Waiting
+from scheduler.engine.limits import check_shape, check_terms, default_min_runtime
 from scheduler.engine.memory import Claim, Memory
 from scheduler.engine.model import Attempt, Budget, Gpu, Job, Node, NodeState, Queue, Shape, Slot, Window
+from scheduler.engine.plan import plan
 from scheduler.engine.policy import Policy, Unit
 from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.standings import Standing, standings
 from scheduler.engine.usage import UsageBook
 
 __all__ = [
@@ -26,6 +29,7 @@ __all__ = [
     "Shape",
     "Slot",
     "Snapshot",
+    "Standing",
     "Start",
     "Stop",
     "Unit",
@@ -33,4 +37,9 @@ __all__ = [
     "Wait",
     "Waiting",
     "Window",
+    "check_shape",
+    "check_terms",
+    "default_min_runtime",
+    "plan",
+    "standings",
 ]

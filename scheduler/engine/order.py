@@ -1,0 +1,113 @@
+"""Whose turn it is: between projects by the tree's scores, and inside a project by its members' use."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from heapq import heapify, heappop, heapreplace
+
+from scheduler.engine.backlog import turn
+from scheduler.engine.cycle import Cycle
+from scheduler.engine.model import Job
+from scheduler.engine.rights import goes_first
+from scheduler.engine.shares import Branch
+from scheduler.engine.usage import gpu_seconds
+
+Key = tuple[bool, float, float, str]
+
+
+def loads(cycle: Cycle, project: Branch, users: Iterable[str], budgeted: bool) -> dict[str, float]:
+    """Each member's past use of the project, with what they hold counted ahead as in a score."""
+    past = {user: cycle.usage.total(("charged" if budgeted else "unbudgeted", project.id, user)) for user in users}
+    held: dict[str, float] = defaultdict(float)
+    for tenant in cycle.budgeted.get(project, []) if budgeted else cycle.yielding:
+        job = tenant.job
+        if job.user in past and tenant.project is project and bool(job.min_runtime) == budgeted:
+            past[job.user] += cycle.usage.running(tenant.started_at, cycle.now, tenant.rate)
+            held[job.user] += 0 if tenant.stopping else tenant.rate
+    return {user: gpu_seconds(total) + held[user] * cycle.policy.look_ahead for user, total in past.items()}
+
+
+class Line:
+    """One project's waiting jobs: those ranked by its manager, then the overdue one, then its members in turn."""
+
+    def __init__(self, cycle: Cycle, project: Branch, kinds: list[list[Job]], overdue: Job | None = None) -> None:
+        self.cycle, self.project, self.overdue = cycle, project, overdue
+        users = {like[0].user for like in kinds}
+        budgeted = bool(kinds[0][0].min_runtime)
+        self._loads = loads(cycle, project, users, budgeted) if len(users) > 1 else dict.fromkeys(users, 0.0)
+        self._heap = [self._entry(like, 0) for like in kinds]
+        if overdue:
+            self._heap.append((not goes_first(overdue), -1.0, turn(overdue), 0, [overdue]))
+        heapify(self._heap)
+
+    @property
+    def next(self) -> Job | None:
+        while self._heap:
+            _, load, _, index, like = self._heap[0]
+            if load < 0 or load == self._loads[like[index].user]:
+                return like[index]
+            heapreplace(self._heap, self._entry(like, index))
+        return None
+
+    def advance(self, job: Job, served: bool) -> None:
+        """If the next job got nothing, neither would the rest of its kind."""
+        *_, index, like = self._heap[0]
+        if served and index + 1 < len(like):
+            heapreplace(self._heap, self._entry(like, index + 1))
+        else:
+            heappop(self._heap)
+        if served:
+            self._loads[job.user] += self.cycle.size(job.shape) * self.cycle.policy.look_ahead
+
+    def is_urgent(self, job: Job) -> bool:
+        project = self.project
+        if not project.under_floor:
+            return False
+        return job is self.overdue or project.stays_within(project.floor, self.cycle.size(job.shape))
+
+    def _entry(self, like: list[Job], index: int) -> tuple[bool, float, tuple[int, int, int], int, list[Job]]:
+        job = like[index]
+        return not goes_first(job), self._loads[job.user], turn(job), index, like
+
+
+def descend(lines: dict[Branch, Line], root: Branch, serve: Callable[[Line, Job], bool]) -> None:
+    """Offer each line's jobs to `serve`, always from the branch with an urgent job, or else the lowest score."""
+    heaps: dict[Branch, list[tuple[Key, Branch]]] = {}
+
+    def key(branch: Branch) -> Key | None:
+        if line := lines.get(branch):
+            if not (job := line.next):
+                return None
+            urgent = line.is_urgent(job)
+        elif heap := heaps.get(branch):
+            urgent = not heap[0][0][0]
+        else:
+            return None
+        return not urgent, branch.score(), -branch.fraction, branch.path
+
+    forks = {parent: None for project in lines for branch in project.lineage if (parent := branch.parent)}
+    for fork in sorted(forks, key=lambda fork: -len(fork.lineage)):
+        heaps[fork] = sorted((each, child) for child in fork.children if (each := key(child)))
+    while heaps.get(root):
+        branch = root
+        while branch not in lines:
+            branch = heaps[branch][0][1]
+        _take_turn(lines[branch], serve)
+        for each in branch.lineage:
+            assert each.parent
+            if new := key(each):
+                heapreplace(heaps[each.parent], (new, each))
+            else:
+                heappop(heaps[each.parent])
+
+
+def _take_turn(line: Line, serve: Callable[[Line, Job], bool]) -> None:
+    """Go on until something changes the line's place: a job is served, or the next is more or less urgent."""
+    urgent = None
+    while job := line.next:
+        was_urgent, urgent = urgent, line.is_urgent(job)
+        if was_urgent not in (None, urgent):
+            return
+        served = serve(line, job)
+        line.advance(job, served)
+        if served:
+            return

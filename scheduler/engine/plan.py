@@ -1,0 +1,48 @@
+"""The policy. docs/policy.md explains it to those who live under it."""
+
+from functools import partial
+
+from scheduler.engine import claims
+from scheduler.engine.cycle import Cycle
+from scheduler.engine.decisions import Plan
+from scheduler.engine.drains import drain
+from scheduler.engine.model import NEVER
+from scheduler.engine.policy import Policy
+from scheduler.engine.queues import Queues
+from scheduler.engine.reasons import explain
+from scheduler.engine.snapshot import Snapshot
+
+
+def plan(snapshot: Snapshot, policy: Policy, now: int) -> Plan:
+    """Decide what starts and what stops. The same arguments always give the same plan.
+
+    To *serve* a job is to start it on idle GPUs (placement.py); or else to claim GPUs for the soonest time at which
+    those that it may evict (rights.py) are ripe, at the least lost work (victims.py). Others may use claimed GPUs for
+    as long as they are sure to be gone in time.
+    """
+    cycle = Cycle(snapshot, policy, now)
+    queues = Queues(cycle)
+    memory = snapshot.memory
+
+    drain(cycle)  # 1. Draining nodes lose each job as its protection ends.
+    if not policy.starts_paused:
+        claims.restore(cycle)  # 2. Promises are kept: a claim that is due stops its victims, then starts.
+        queues.serve_interrupted()  # 3. Gangs that lost a node get it back.
+        queues.serve_debug()  # 4. Debug jobs go next, within a daily allowance.
+        queues.hasten_claims()  # 5. Claims for later move earlier if they can.
+        queues.serve_budgeted()  # 6. Projects under their floor, then the lowest scores (order.py).
+        queues.serve_unbudgeted()  # 7. What is still idle is free to use, until somebody wants it.
+        memory = queues.memory()
+        _set_alarms(cycle)
+
+    wake_at = cycle.wake_at if cycle.wake_at < NEVER else None
+    return Plan(tuple(cycle.starts.values()), tuple(cycle.stops), memory, wake_at, partial(explain, queues))
+
+
+def _set_alarms(cycle: Cycle) -> None:
+    """While jobs wait, time alone can change the plan: claims come due, jobs ripen and scores drift."""
+    if len(cycle.starts) < len(cycle.snapshot.waiting):
+        now = cycle.now
+        cycle.wake(now + cycle.policy.review_interval)
+        cycle.wake(min([hold.at for hold in cycle.holds.values() if hold.at > now], default=NEVER))
+        cycle.wake(min([tenant.ripe_at for tenant in cycle.tenants.values() if tenant.ripe_at > now], default=NEVER))

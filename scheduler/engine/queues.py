@@ -1,0 +1,183 @@
+"""Serving the waiting jobs, class by class."""
+
+from collections import defaultdict
+from heapq import heapify, heappop, heapreplace
+
+from budgets.units import DAY, HOUR
+from scheduler.engine import claims
+from scheduler.engine.backlog import turn
+from scheduler.engine.cycle import Cycle
+from scheduler.engine.memory import Lead, Memory
+from scheduler.engine.model import NEVER, Job, Queue
+from scheduler.engine.order import Line, descend
+from scheduler.engine.placement import fit
+from scheduler.engine.repack import repack
+from scheduler.engine.rights import Privilege, goes_first
+from scheduler.engine.shares import Branch
+from scheduler.engine.usage import gpu_seconds
+
+ORDINARY, OVERDUE, DEBUG = Privilege(), Privilege(overdue=True), Privilege(debug=True)
+INTERRUPTED = Privilege(overdue=True, interrupted=True)
+
+
+class Queues:
+    def __init__(self, cycle: Cycle) -> None:
+        self.cycle = cycle
+        self.budgeted: dict[Branch, list[list[Job]]] = defaultdict(list)
+        self.unbudgeted: dict[Branch, list[list[Job]]] = defaultdict(list)
+        self.debug: list[list[Job]] = []
+        for kind, like in cycle.snapshot.waiting.kinds.items():
+            (self.budgeted if kind.min_runtime else self.unbudgeted)[cycle.shares.project(kind.project)].append(like)
+            if kind.queue == Queue.DEBUG and kind.min_runtime:
+                self.debug.append(like)
+        cycle.shares.lend([*self.budgeted, *cycle.budgeted])
+        self.leads = {project: lead for project, lead in cycle.snapshot.memory.leads.items() if self._stands(lead)}
+        self.favoured: dict[int, Privilege] = {}
+        """The jobs that go ahead of the tree's order."""
+        self._first_left: dict[int, Job] = {}
+        self._debug_used: dict[str, float] = {}
+
+    def serve_interrupted(self) -> None:
+        """A gang that lost a node goes first, and so finds its healthy nodes still idle."""
+        for job in sorted(self.cycle.snapshot.waiting.interrupted.values(), key=turn):
+            if job.min_runtime and job.shape.nodes > 1:
+                self.favoured[job.id] = INTERRUPTED
+                self._serve(job, INTERRUPTED)
+
+    def serve_debug(self) -> None:
+        heap = [(like[0].submitted_at, like[0].id, 0, like) for like in self.debug]
+        heapify(heap)
+        while heap:
+            *_, index, like = heap[0]
+            job, served = like[index], False
+            if self._debug_hours(job.user) < self.cycle.policy.debug_gpu_hours:
+                self.favoured[job.id] = DEBUG
+                self.cycle.wake(job.queued_at + self.cycle.policy.debug_large_victim_wait)
+                if served := self._serve(job, DEBUG):
+                    self._debug_used[job.user] += self.cycle.size(job.shape) * job.min_runtime / HOUR
+            if served and index + 1 < len(like):
+                heapreplace(heap, (like[index + 1].submitted_at, like[index + 1].id, index + 1, like))
+            else:
+                heappop(heap)
+
+    def hasten_claims(self) -> None:
+        cycle = self.cycle
+        for hold in sorted(cycle.holds.values(), key=lambda hold: (hold.at, hold.job.id)):
+            if hold.at > cycle.now:
+                overdue = self.overdue(hold.job.project) is hold.job
+                claims.hasten(cycle, hold, self.favoured.get(hold.job.id, OVERDUE if overdue else ORDINARY))
+
+    def serve_budgeted(self) -> None:
+        lines = {
+            project: Line(self.cycle, project, kinds, self.overdue(project.id))
+            for project, kinds in self.budgeted.items()
+        }
+        descend(lines, self.cycle.shares.root, self._serve_in_line)
+
+    def serve_unbudgeted(self) -> None:
+        """They take what is left, the project with the least unbudgeted use first."""
+        cycle = self.cycle
+        heap = []
+        for project, kinds in self.unbudgeted.items():
+            if kinds := [like for like in kinds if fit(cycle, like[0]) or like[0].id in cycle.starts]:
+                heap.append((unbudgeted_load(cycle, project), project.path, Line(cycle, project, kinds)))
+        heapify(heap)
+        while heap:
+            load, path, line = heap[0]
+            if not (job := line.next):
+                heappop(heap)
+                continue
+            served = self._serve(job, None)
+            line.advance(job, served)
+            heapreplace(heap, (load + served * cycle.size(job.shape) * cycle.policy.look_ahead, path, line))
+
+    def memory(self) -> Memory:
+        cycle, policy, now = self.cycle, self.cycle.policy, self.cycle.now
+        leads = {project: self._lead(job) for project, job in self._first_left.items()}
+        before = cycle.snapshot.memory.shut_out_since
+        shut_out = {project.id: before.get(project.id, now) for project in self.budgeted if not cycle.budgeted[project]}
+        for lead in leads.values():
+            cycle.wake(lead.since + policy.overdue_after)
+        for since in shut_out.values():
+            cycle.wake(since + policy.shut_out_after)
+        return Memory(claims=claims.stored(cycle), leads=leads, shut_out_since=shut_out)
+
+    def _serve_in_line(self, line: Line, job: Job) -> bool:
+        served = self._serve(job, OVERDUE if job is line.overdue else ORDINARY)
+        if job.project not in self._first_left and self._waits_for_room(job):
+            self._first_left[job.project] = job
+        return served
+
+    def _serve(self, job: Job, privilege: Privilege | None) -> bool:
+        """Start the job on idle GPUs, or make room for it now, or claim room for later."""
+        cycle = self.cycle
+        if job.id in cycle.starts or job.id in cycle.holds:
+            return True
+        if cycle.caps.objection(job):
+            return False
+        if seats := fit(cycle, job):
+            cycle.start(job, seats)
+            return True
+        if privilege is None or job.replaces is not None:
+            return False
+        may_reserve = privilege.interrupted or not cycle.reserving[job.project]
+        patient = cycle.now >= job.queued_at + cycle.policy.large_victim_wait
+        request = (job.project, job.shape, job.min_runtime, goes_first(job), job.avoid, privilege, patient)
+        if request in cycle.hopeless:
+            return False
+        hold = claims.find(cycle, job, privilege, NEVER - 1 if may_reserve else cycle.now)
+        if (not hold or hold.at > cycle.now) and repack(cycle, job):
+            return True
+        if hold:
+            claims.grant(cycle, hold)
+        else:
+            cycle.hopeless.add(request)
+        return bool(hold)
+
+    def _waits_for_room(self, job: Job) -> bool:
+        """A job that is capped, or that no nodes in service could hold, must not keep the lead from the others."""
+        cycle = self.cycle
+        if hold := cycle.holds.get(job.id):
+            return hold.at > cycle.now
+        return job.id not in cycle.starts and not cycle.caps.objection(job) and cycle.could_hold(job)
+
+    def _lead(self, first: Job) -> Lead:
+        """The lead is kept through the members' changing turns, and lost only to a job put above it on purpose."""
+        lead = self.leads.get(first.project)
+        leader = self.cycle.snapshot.waiting.get(lead.job) if lead else None
+        if lead and leader and self._waits_for_room(leader):
+            outranked = goes_first(first) > goes_first(leader)
+            if not outranked and not (first.user == leader.user and first.priority > leader.priority):
+                return lead
+        return Lead(first.id, self.cycle.now)
+
+    def _stands(self, lead: Lead) -> bool:
+        job = self.cycle.snapshot.waiting.get(lead.job)
+        return job is not None and job.min_runtime > 0 and job.queued_at <= lead.since
+
+    def overdue(self, project: int) -> Job | None:
+        lead = self.leads.get(project)
+        if lead and self.cycle.now >= lead.since + self.cycle.policy.overdue_after:
+            job = self.cycle.snapshot.waiting.get(lead.job)
+            return job if job and job.project == project else None
+        return None
+
+    def _debug_hours(self, user: str) -> float:
+        """Used in the last day, with the protection still to run, so that a burst cannot outrun the allowance."""
+        if user not in self._debug_used:
+            cycle = self.cycle
+            day = cycle.snapshot.usage.read(cycle.now, DAY, None)
+            total, ahead = day.total(("debug", user)), 0.0
+            for tenant in cycle.tenants.values():
+                if tenant.job.user == user and tenant.job.queue == Queue.DEBUG and tenant.attempt is not None:
+                    total += day.running(tenant.started_at, cycle.now, tenant.counted)
+                    ahead += tenant.counted * max(0, tenant.started_at + tenant.job.min_runtime - cycle.now)
+            self._debug_used[user] = (gpu_seconds(total) + ahead) / HOUR
+        return self._debug_used[user]
+
+
+def unbudgeted_load(cycle: Cycle, project: Branch) -> float:
+    mine = [tenant for tenant in cycle.yielding if tenant.project is project and not tenant.job.min_runtime]
+    live = sum(cycle.usage.running(tenant.started_at, cycle.now, tenant.rate) for tenant in mine)
+    held = sum(tenant.rate for tenant in mine if not tenant.stopping)
+    return gpu_seconds(cycle.usage.total(("unbudgeted", project.id)) + live) + held * cycle.policy.look_ahead

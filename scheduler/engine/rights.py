@@ -1,0 +1,159 @@
+"""Whom a job may evict, and from when."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from scheduler.engine.board import Hold, Tenant
+from scheduler.engine.cycle import Cycle
+from scheduler.engine.model import NEVER, Job, Queue
+from scheduler.engine.shares import ROUNDING, Branch
+
+
+class Privilege(Struct, frozen=True):
+    """What a job has beyond the rights of any budgeted job."""
+
+    debug: bool = False
+    """A debug job within its owner's allowance."""
+    overdue: bool = False
+    interrupted: bool = False
+    """It lost a node, of its gang or of its claim."""
+
+
+class Exposure(Struct, frozen=True):
+    """How much one project can be made to give up."""
+
+    outright: float
+    above_floor: float
+    rival: Branch
+    """Its ancestor that is a sibling of one of the newcomer's."""
+    rival_spare: float
+    """Up to `above_floor` may go while the rival branch loses less than this in all."""
+    turn: bool
+
+
+class Rights:
+    """The victims are entered one by one, since each leaves less that its project can lose."""
+
+    def __init__(self, cycle: Cycle, job: Job, privilege: Privilege, turns: bool, granted: Hold | None = None) -> None:
+        self.cycle, self.job, self.privilege = cycle, job, privilege
+        self.project = cycle.shares.project(job.project)
+        self.size = cycle.size(job.shape)
+        self.granted = granted
+        self.exposed = {} if cycle.policy.preemptions_paused else dict(self._exposures(turns))
+        self.victims: dict[Tenant, int] = {}
+        self._lost: dict[Branch, float] = defaultdict(float)
+        self._rival_lost: dict[Branch, float] = defaultdict(float)
+
+    def candidates(self, by: int) -> list[Tenant]:
+        """The tenants that it could evict by then, each taken alone."""
+        cycle = self.cycle
+        groups = [cycle.yielding, self.granted.victims if self.granted else []]
+        if self.privilege.debug:
+            groups += cycle.budgeted.values()
+        else:
+            groups += [cycle.budgeted.get(project, []) for project in self.exposed]
+            if self.privilege.overdue or goes_first(self.job):
+                groups.append(cycle.budgeted.get(self.project, []))
+        return [tenant for group in groups for tenant in group if tenant.ripe_at <= by and self.time(tenant) <= by]
+
+    def time(self, tenant: Tenant) -> int:
+        """From when it may be evicted on top of the victims so far."""
+        if tenant in self.victims:
+            return self.victims[tenant]
+        cycle, ripe_at = self.cycle, max(tenant.ripe_at, self.cycle.now)
+        if tenant.stopping:
+            return ripe_at
+        if cycle.policy.preemptions_paused:
+            return NEVER
+        if not tenant.job.min_runtime:
+            return ripe_at
+        right_from = self._right_from(tenant)
+        if right_from < NEVER:
+            right_from = max(right_from, self._patience(tenant))
+        if self.granted and tenant in self.granted.victims:
+            keeps_floor = tenant.project is self.project or tenant.project.kept >= tenant.project.floor
+            early = max(self._patience(tenant), 0 if keeps_floor else tenant.started_at + cycle.policy.turn_length)
+            right_from = min(early, self.granted.at)
+        return max(ripe_at, right_from)
+
+    def add(self, tenant: Tenant, at: int) -> None:
+        self.victims[tenant] = at
+        self._count(tenant, 1)
+
+    def remove(self, tenant: Tenant) -> None:
+        del self.victims[tenant]
+        self._count(tenant, -1)
+
+    def clear(self) -> None:
+        self.victims, self._lost, self._rival_lost = {}, defaultdict(float), defaultdict(float)
+
+    def _count(self, tenant: Tenant, sign: int) -> None:
+        if exposure := self.exposed.get(tenant.project):
+            self._lost[tenant.project] += sign * self._loss(tenant)
+            self._rival_lost[exposure.rival] += sign * self._loss(tenant)
+
+    def _loss(self, tenant: Tenant) -> float:
+        """What is already promised to a claim is already left out of its project's figures."""
+        return 0 if tenant.claims else tenant.counted
+
+    def _right_from(self, tenant: Tenant) -> int:
+        victim, policy = tenant.job, self.cycle.policy
+        if self.privilege.debug and victim.can_resume and victim.shape.nodes <= policy.debug_victim_nodes:
+            return 0
+        if tenant.project is self.project:
+            if goes_first(victim) != goes_first(self.job):
+                return 0 if goes_first(self.job) else NEVER
+            return 0 if self.privilege.overdue and victim.shape.gpus < self.job.shape.gpus else NEVER
+        if not (exposure := self.exposed.get(tenant.project)):
+            return NEVER
+        loss = self._loss(tenant)
+        lost, rival_lost = self._lost[tenant.project] + loss, self._rival_lost[exposure.rival] + loss
+        if lost <= exposure.outright or (lost <= exposure.above_floor and rival_lost < exposure.rival_spare):
+            return 0
+        if not exposure.turn:
+            return NEVER
+        return 0 if lost <= exposure.above_floor else tenant.started_at + policy.turn_length
+
+    def _patience(self, tenant: Tenant) -> int:
+        """A small job waits a while for a cheaper chance before it stops a large one."""
+        policy = self.cycle.policy
+        if tenant.job.shape.gpus <= max(policy.large_victim_gpus, policy.large_victim_ratio * self.job.shape.gpus):
+            return 0
+        wait = policy.debug_large_victim_wait if self.privilege.debug else policy.large_victim_wait
+        return self.job.queued_at + wait
+
+    def _exposures(self, turns: bool) -> Iterator[tuple[Branch, Exposure]]:
+        project, size, margin = self.project, self.size, self.cycle.policy.eviction_margin
+        if not project.fraction:
+            return
+        within_floor = self.privilege.interrupted or project.stays_within(project.floor, size)
+        within_share = project.stays_within(project.share, size)
+        within_lent_share = project.stays_within(project.lent_share, size)
+        shut_out = turns and self.cycle.now >= self._shut_out_at()
+        for mine in project.lineage:
+            assert mine.parent
+            with_job, as_it_stands = margin * mine.score(size), margin * mine.score()
+            for rival in mine.parent.children:
+                if rival is mine or not rival.active:
+                    continue
+                spare = rival.spare(with_job)
+                turn = turns and (shut_out or as_it_stands < rival.score())
+                if not (spare > 0 or turn or within_floor or within_share or within_lent_share):
+                    continue
+                for other in rival.projects:
+                    kept = other.kept + ROUNDING
+                    keeps = other.floor if within_floor else other.share if within_share else other.lent_share
+                    outright = kept - keeps if within_floor or within_share or within_lent_share else -1
+                    if outright >= 0 or turn or (spare > 0 and kept >= other.floor):
+                        yield other, Exposure(outright, kept - other.floor, rival, spare, turn)
+
+    def _shut_out_at(self) -> int:
+        since = self.cycle.snapshot.memory.shut_out_since.get(self.project.id, NEVER)
+        return since + self.cycle.policy.shut_out_after if self.project.held < ROUNDING else NEVER
+
+
+def goes_first(job: Job) -> bool:
+    """In its project."""
+    return job.ranked or job.queue == Queue.SERVICE

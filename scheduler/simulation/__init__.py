@@ -1,0 +1,1 @@
+"""Replays a workload through the engine, with no server and no database."""

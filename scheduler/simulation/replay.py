@@ -1,0 +1,267 @@
+"""A discrete-event replay: the world moves from event to event, and the planner decides after each.
+
+Within one second the order is exits, returns from repair, faults, arrivals, and then the plan.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any
+
+from msgspec.structs import replace
+
+from budgets.units import DAY
+from scheduler.engine import (
+    Attempt,
+    Backlog,
+    Cause,
+    Job,
+    Memory,
+    NodeState,
+    Plan,
+    Policy,
+    Snapshot,
+    Start,
+    Stop,
+    UsageBook,
+    plan,
+)
+from scheduler.simulation.workload import Fault, FaultKind, Outcome, Run, Workload, World
+
+Planner = Callable[[Snapshot, Policy, int], Plan]
+PATIENCE = 30 * DAY
+"""With nothing running and nothing to come, jobs that have not started after this long never will."""
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """The state to start from, for a replay that continues a real cluster.
+
+    Each running attempt's job must be among the submissions, with the work that it had left when the attempt started.
+    Jobs submitted before `now` are waiting.
+    """
+
+    now: int = 0
+    attempts: tuple[Attempt, ...] = ()
+    usage: UsageBook = field(default_factory=UsageBook)
+    memory: Memory = field(default_factory=Memory)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    runs: tuple[Run, ...]
+    """By start, then job."""
+    waiting: tuple[int, ...]
+    """The jobs still queued at the end: past the horizon, or never able to start."""
+    ended_at: int
+    cycles: int
+
+
+def replay(
+    workload: Workload,
+    policy: Policy | None = None,
+    planner: Planner = plan,
+    *,
+    world: World | None = None,
+    beginning: Beginning | None = None,
+    horizon: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Schedule:
+    """Run until every job has ended, or until the time `horizon`.
+
+    `progress` is given the time and the number of jobs ended after each cycle; it may raise to give up.
+    """
+    state = _Replay(workload, policy or Policy(), world or World(), beginning or Beginning())
+    while (now := state.next_time()) is not None:
+        if horizon is not None and now > horizon:
+            state.now = horizon
+            break
+        state.advance(now)
+        state.apply(planner(state.snapshot(), state.policy, now))
+        if progress:
+            progress(now, state.ended)
+    return state.schedule()
+
+
+class _Event(IntEnum):
+    EXIT = 0
+    LIMIT = 1
+    RETURN = 2
+    FAULT = 3
+    ARRIVAL = 4
+
+
+@dataclass(slots=True)
+class _Live:
+    attempt: Attempt
+    working_from: int
+    ends_at: int
+    outcome: Outcome = Outcome.FINISHED
+    signalled_at: int | None = None
+
+
+class _Replay:
+    def __init__(self, workload: Workload, policy: Policy, world: World, beginning: Beginning) -> None:
+        self.workload, self.policy, self.world = workload, policy, world
+        self.now = self.last_event = beginning.now
+        self.usage, self.memory = beginning.usage.copy(), beginning.memory
+        self.original = {node.name: node for node in workload.nodes}
+        self.nodes = dict(self.original)
+        self.waiting = Backlog()
+        self.live: dict[int, _Live] = {}
+        self.work_left = {each.job.id: each.runtime for each in workload.submissions}
+        self.tries = dict.fromkeys(self.work_left, 0)
+        self.open_faults = dict.fromkeys(self.nodes, 0)
+        self.emptying: list[Fault] = []
+        self.events: list[tuple[int, _Event, int, Any]] = []
+        self.serial = count()
+        self.attempt_ids = count(max((attempt.id for attempt in beginning.attempts), default=0) + 1)
+        self.runs: list[Run] = []
+        self.ended = self.cycles = 0
+        self.wake_at: int | None = self.now if beginning.attempts else None
+        for attempt in beginning.attempts:
+            self._run(replace(attempt, stopping=False))
+            if attempt.stopping:
+                self._signal(self.live[attempt.id], Outcome.PREEMPTED)
+        for each in workload.submissions:
+            if not self.tries[each.job.id]:
+                self._expect(each.job.submitted_at, _Event.ARRIVAL, each.job)
+        for fault in workload.faults:
+            self._expect(fault.at, _Event.FAULT, fault)
+
+    def next_time(self) -> int | None:
+        if self.ended == len(self.work_left):
+            return None
+        while self.events and self._is_stale(*self.events[0]):
+            heappop(self.events)
+        if not self.events:
+            return self.wake_at if self.now < self.last_event + PATIENCE else None
+        return self.events[0][0] if self.wake_at is None else min(self.wake_at, self.events[0][0])
+
+    def advance(self, now: int) -> None:
+        self.now = now
+        while self.events and self.events[0][0] <= now:
+            if self._is_stale(*(entry := heappop(self.events))):
+                continue
+            self.last_event = now
+            _, event, _, subject = entry
+            if event is _Event.EXIT:
+                self._end(subject)
+            elif event is _Event.LIMIT:
+                self._signal(subject, Outcome.TIMED_OUT)
+            elif event is _Event.RETURN:
+                self._return(subject)
+            elif event is _Event.FAULT:
+                self._fail(subject)
+            else:
+                self.waiting.add(subject)
+
+    def snapshot(self) -> Snapshot:
+        attempts, workload = [live.attempt for live in self.live.values()], self.workload
+        nodes = tuple(self.nodes.values())
+        return Snapshot(nodes, workload.budgets, attempts, self.waiting, self.usage, self.memory, workload.user_caps)
+
+    def apply(self, decided: Plan) -> None:
+        self.cycles += 1
+        self.memory = decided.memory
+        self.wake_at = None if decided.wake_at is None else max(decided.wake_at, self.now + 1)
+        for stop in decided.stops:
+            self._stop(stop)
+        for start in decided.starts:
+            self._start(start)
+
+    def schedule(self) -> Schedule:
+        runs = self.runs + [self._record(live.attempt, Outcome.RUNNING) for live in self.live.values()]
+        runs.sort(key=lambda run: (run.start, run.job, run.attempt))
+        return Schedule(tuple(runs), tuple(sorted(job.id for job in self.waiting)), self.now, self.cycles)
+
+    def _expect(self, at: int, event: _Event, subject: object) -> None:
+        heappush(self.events, (max(at, self.now), event, next(self.serial), subject))
+
+    def _is_stale(self, at: int, event: _Event, _: int, subject: Any) -> bool:
+        return event <= _Event.LIMIT and subject.attempt.id not in self.live
+
+    def _start(self, start: Start) -> None:
+        job = self.waiting.remove(start.job)
+        self._run(Attempt(next(self.attempt_ids), job, start.placement, self.now, start.protected_until, start.rate))
+
+    def _run(self, attempt: Attempt) -> None:
+        job = attempt.job
+        working_from = attempt.started_at + (self.world.resume if self.tries[job.id] else 0)
+        self.tries[job.id] += 1
+        live = self.live[attempt.id] = _Live(attempt, working_from, working_from + self.work_left[job.id])
+        self._expect(live.ends_at, _Event.EXIT, live)
+        if job.time_limit is not None:
+            self._expect(attempt.started_at + job.time_limit, _Event.LIMIT, live)
+
+    def _stop(self, stop: Stop) -> None:
+        self._signal(self.live[stop.attempt], Outcome.DRAINED if stop.cause is Cause.DRAINED else Outcome.PREEMPTED)
+
+    def _signal(self, live: _Live, outcome: Outcome) -> None:
+        """A job that would finish before it had stopped, finishes."""
+        if live.attempt.stopping:
+            return
+        live.attempt = replace(live.attempt, stopping=True)
+        if live.ends_at > self.now + self.world.stop:
+            live.ends_at, live.outcome, live.signalled_at = self.now + self.world.stop, outcome, self.now
+            self._expect(live.ends_at, _Event.EXIT, live)
+
+    def _end(self, live: _Live) -> None:
+        attempt, job = live.attempt, live.attempt.job
+        del self.live[attempt.id]
+        self.runs.append(self._record(attempt, live.outcome))
+        budgeted = job.min_runtime > 0
+        self.usage.add(
+            job.project, job.user, attempt.started_at, self.now, attempt.rate, queue=job.queue, budgeted=budgeted
+        )
+        if again := self._requeued(live):
+            self.waiting.add(again)
+        else:
+            self.ended += 1
+        self._begin_repairs()
+
+    def _requeued(self, live: _Live) -> Job | None:
+        attempt, job = live.attempt, live.attempt.job
+        time_limit = None if job.time_limit is None else job.time_limit - (self.now - attempt.started_at)
+        out_of_time = time_limit is not None and time_limit <= 0
+        if live.outcome in (Outcome.FINISHED, Outcome.TIMED_OUT) or out_of_time or not job.can_resume:
+            return None
+        if live.outcome is Outcome.CRASHED:
+            worked = max(0, self.now - live.working_from)
+            self.work_left[job.id] -= worked - worked % self.world.checkpoint
+        elif live.signalled_at is not None:
+            self.work_left[job.id] -= max(0, live.signalled_at - live.working_from)
+        nodes = () if live.outcome is Outcome.PREEMPTED else tuple(slot.node for slot in attempt.placement)
+        return replace(job, queued_at=self.now, time_limit=time_limit, interrupted_on=nodes)
+
+    def _record(self, attempt: Attempt, outcome: Outcome) -> Run:
+        job, nodes = attempt.job.id, tuple(slot.node for slot in attempt.placement)
+        return Run(job, self.tries[job], nodes, attempt.started_at, self.now, outcome, attempt.rate)
+
+    def _on(self, node: str) -> list[_Live]:
+        return [live for live in self.live.values() if any(slot.node == node for slot in live.attempt.placement)]
+
+    def _fail(self, fault: Fault) -> None:
+        node = self.nodes[fault.node]
+        since = self.now if node.draining_since is None else node.draining_since
+        self.nodes[fault.node] = replace(node, state=NodeState.DRAINING, draining_since=since)
+        self.open_faults[fault.node] += 1
+        self.emptying.append(fault)
+        if fault.kind is FaultKind.CRASH:
+            for live in self._on(fault.node):
+                live.outcome = Outcome.CRASHED
+                self._end(live)
+        self._begin_repairs()
+
+    def _begin_repairs(self) -> None:
+        for fault in [fault for fault in self.emptying if not self._on(fault.node)]:
+            self.emptying.remove(fault)
+            self.nodes[fault.node] = replace(self.nodes[fault.node], state=NodeState.OUT)
+            self._expect(self.now + fault.repair, _Event.RETURN, fault.node)
+
+    def _return(self, name: str) -> None:
+        self.open_faults[name] -= 1
+        if not self.open_faults[name]:
+            self.nodes[name] = self.original[name]

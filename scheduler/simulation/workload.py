@@ -1,0 +1,77 @@
+"""A workload and the schedule that a replay makes of it. Times are whole seconds on the workload's own clock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from scheduler.engine import Budget, Job, Node
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    """The run time is kept beside the job, not in it, so that no planner can see it."""
+
+    job: Job
+    runtime: int
+    """The seconds of work that it has to do."""
+    name: str = ""
+    """Its id in the workload's files, where that is not the engine's number."""
+
+
+class FaultKind(StrEnum):
+    DRAIN = "drain"
+    CRASH = "crash"
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    node: str
+    at: int
+    repair: int
+    """The node returns this long after it is empty."""
+    kind: FaultKind
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    nodes: tuple[Node, ...]
+    budgets: tuple[Budget, ...]
+    submissions: tuple[Submission, ...]
+    faults: tuple[Fault, ...] = ()
+    user_caps: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class World:
+    """What stopping and starting cost, in seconds."""
+
+    stop: int = 20
+    """From the signal to the exit."""
+    resume: int = 120
+    """Spent at the start of every attempt but the first."""
+    checkpoint: int = 1800
+    """A crashed job keeps only whole periods of this length."""
+
+
+class Outcome(StrEnum):
+    FINISHED = "finished"
+    PREEMPTED = "preempted"
+    DRAINED = "drained"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed_out"
+    RUNNING = "running"
+    """The replay ended first; `end` is the time at which it did."""
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One attempt of one job."""
+
+    job: int
+    attempt: int
+    """From 1."""
+    nodes: tuple[str, ...]
+    start: int
+    end: int
+    outcome: Outcome
+    rate: float
