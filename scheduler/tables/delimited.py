@@ -50,7 +50,7 @@ def text_grid(source: Source, known: frozenset[str]) -> Grid | None:
         rows = _Splitter(chain(head[index + 1 :], lines), delimiter, len(header))
         return Grid(header, head[index][0], above, rows.records, delimiter)
     spans = _spans(head[index + 1][1])
-    cut = ((number, [text[span] for span in spans]) for number, text in chain(head[index + 2 :], lines))
+    cut = ((number, _cut(text, spans)) for number, text in chain(head[index + 2 :], lines))
     return Grid(header, head[index][0], above, lambda _: cut, fixed_width=True)
 
 
@@ -68,6 +68,16 @@ def _ways_to_split(text: str, below: str) -> Iterator[tuple[str, list[str]]]:
 
 def _spans(ruler: str) -> list[slice]:
     return [slice(*dashes.span()) for dashes in re.finditer("-+", ruler)]
+
+
+def _cut(text: str, spans: Sequence[slice]) -> list[str]:
+    """The cells of a fixed-width row, or the row whole if it is out of line. C programs pad by bytes, not letters."""
+    raw = text.encode()
+    if not any(raw[span.stop : span.stop + 1].strip() for span in spans):
+        return [raw[span].decode(errors="replace") for span in spans]
+    if not any(text[span.stop : span.stop + 1].strip() for span in spans):
+        return [text[span] for span in spans]
+    return [text]
 
 
 def _unquote(text: str, delimiter: str) -> list[str] | None:

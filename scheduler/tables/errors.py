@@ -20,6 +20,7 @@ class Skipped:
     """Rows that were left out, by reason. All are counted; the first few of each kind keep their line numbers."""
 
     def __init__(self) -> None:
+        self.unit = "line"
         self.counts: Counter[str] = Counter()
         self.lines: defaultdict[str, list[int]] = defaultdict(list)
 
@@ -33,13 +34,13 @@ class Skipped:
     def __len__(self) -> int:
         return self.counts.total()
 
-    def sentences(self, unit: str = "line") -> list[str]:
-        return [self._sentence(reason, count, unit) for reason, count in self.counts.items()]
+    def sentences(self) -> list[str]:
+        return [self._sentence(reason, count) for reason, count in self.counts.items()]
 
-    def _sentence(self, reason: str, count: int, unit: str) -> str:
+    def _sentence(self, reason: str, count: int) -> str:
         lines, plural = self.lines[reason], "s" * (count > 1)
         listed = ", ".join(map(str, lines)) + (", …" if count > len(lines) else "")
-        return f"Skipped {count:,} row{plural} ({unit}{plural} {listed}): {reason}"
+        return f"Skipped {count:,} row{plural} ({self.unit}{plural} {listed}): {reason}"
 
 
 def quoted(value: str, most: int = 60) -> str:

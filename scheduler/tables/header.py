@@ -18,6 +18,11 @@ class Column:
     name: str
     aliases: tuple[str, ...] = ()
     required: bool = True
+    heading: str = ""  # What the user says that the file calls it, in place of every other name.
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.heading,) if self.heading else (self.name, *self.aliases)
 
 
 class MissingColumns(FileError):
@@ -39,7 +44,7 @@ def key(name: str) -> str:
 
 
 def known_keys(columns: Iterable[Column]) -> frozenset[str]:
-    return frozenset(key(name) for column in columns for name in (column.name, *column.aliases))
+    return frozenset(key(name) for column in columns for name in column.names)
 
 
 def score(cells: Sequence[str], known: frozenset[str]) -> int:
@@ -52,6 +57,6 @@ def locate(header: Sequence[str], columns: Iterable[Column]) -> dict[str, list[i
     keys = [key(cell) for cell in header]
     places = {}
     for column in columns:
-        if name := next((name for name in map(key, (column.name, *column.aliases)) if name in keys), None):
+        if name := next((name for name in map(key, column.names) if name in keys), None):
             places[column.name] = [place for place, found in enumerate(keys) if found == name]
     return places

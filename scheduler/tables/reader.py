@@ -50,7 +50,7 @@ class Table:
         self.grid = self._open()
         self.header = [cell.strip() for cell in self.grid.header]
         found = locate(self.header, columns)
-        if missing := [column.name for column in columns if column.required and column.name not in found]:
+        if missing := [column.names[0] for column in columns if column.required and column.name not in found]:
             raise MissingColumns(self.source.name, missing, self.header, self.grid.header_line)
         self.places = {name: places[0] for name, places in found.items()}
         self._twins = [(places[0], twin) for places in found.values() for twin in places[1:]]
@@ -86,7 +86,7 @@ class Table:
             return grid
         if not self.source.is_workbook and not self.source.opening().strip():
             raise self.source.error("is empty")
-        wanted = [column.name for column in self._columns if column.required] or [self._columns[0].name]
+        wanted = [column.names[0] for column in self._columns if column.required] or [self._columns[0].name]
         raise MissingColumns(self.source.name, wanted, [], None)
 
     def _records(self, grid: Grid) -> Iterator[Record]:
@@ -112,6 +112,8 @@ class Table:
 
     def _refit(self, cells: list[str]) -> list[str]:
         width = len(self.header)
+        if self.grid.fixed_width:
+            raise ValueError("the row is out of line with the header's columns")
         if self.mend and self.grid.delimiter:
             return self.mend(cells)
         if self.grid.delimiter and any(map(str.strip, cells[width:])):

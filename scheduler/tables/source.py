@@ -52,11 +52,13 @@ class Source:
                 self._content = stream.read(self.limit + 1)
         with self.binary() as stream:
             self._gzipped = stream.read(2) == b"\x1f\x8b"
-            self.check_size(stream.seek(0, io.SEEK_END))
+            self.size = stream.seek(0, io.SEEK_END)
+        self.check_size(self.size)
         with self.binary() as stream:
             self._head = stream.read(4096)
             if self._gzipped:  # The size in gzip's own trailer wraps around at 4 GiB, so measure it.
-                self.check_size(stream.seek(self.limit + 1), unpacked=True)
+                self.size = stream.seek(self.limit + 1)
+        self.check_size(self.size, unpacked=True)
         for mark, cause in _OTHER_FORMATS.items():
             if self._head.startswith(mark):
                 raise self.error(cause)
