@@ -85,11 +85,7 @@ def _replace(cycle: Cycle, hold: Hold, privilege: Privilege, by: int | None) -> 
     if seats := fit(cycle, job):
         cycle.start(job, seats)
         return
-    # While it looks, its victims still count as lost to their projects: it must not take the same surplus twice.
-    pledge = Hold(job, cycle.now, {}, hold.victims, cycle.now)
-    cycle.hold(pledge)
     better = None if by is None else find(cycle, job, privilege, by, granted=hold)
-    cycle.release(pledge)
     if better:
         grant(cycle, better)
     elif len(hold.seats) == job.shape.nodes:

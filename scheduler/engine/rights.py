@@ -44,7 +44,6 @@ class Rights:
         self.exposed = {} if cycle.policy.preemptions_paused else dict(self._exposures(turns))
         self.victims: dict[Tenant, int] = {}
         self._lost: dict[Branch, float] = defaultdict(float)
-        self._rival_lost: dict[Branch, float] = defaultdict(float)
 
     def candidates(self, by: int) -> list[Tenant]:
         """The tenants that it could evict by then, each taken alone."""
@@ -72,10 +71,8 @@ class Rights:
         right_from = self._right_from(tenant)
         if right_from < NEVER:
             right_from = max(right_from, self._patience(tenant))
-        if self.granted and tenant in self.granted.victims:
-            keeps_floor = tenant.project is self.project or tenant.project.kept >= tenant.project.floor
-            early = max(self._patience(tenant), 0 if keeps_floor else tenant.started_at + cycle.policy.turn_length)
-            right_from = min(early, self.granted.at)
+        if right_from and self.granted and tenant in self.granted.victims:
+            right_from = min(right_from, self._granted_from(tenant, self.granted))
         return max(ripe_at, right_from)
 
     def add(self, tenant: Tenant, at: int) -> None:
@@ -87,12 +84,12 @@ class Rights:
         self._count(tenant, -1)
 
     def clear(self) -> None:
-        self.victims, self._lost, self._rival_lost = {}, defaultdict(float), defaultdict(float)
+        self.victims, self._lost = {}, defaultdict(float)
 
     def _count(self, tenant: Tenant, sign: int) -> None:
-        if exposure := self.exposed.get(tenant.project):
-            self._lost[tenant.project] += sign * self._loss(tenant)
-            self._rival_lost[exposure.rival] += sign * self._loss(tenant)
+        if loss := sign * self._loss(tenant):
+            for branch in tenant.project.lineage:
+                self._lost[branch] += loss
 
     def _loss(self, tenant: Tenant) -> float:
         """What is already promised to a claim is already left out of its project's figures."""
@@ -109,12 +106,33 @@ class Rights:
         if not (exposure := self.exposed.get(tenant.project)):
             return NEVER
         loss = self._loss(tenant)
-        lost, rival_lost = self._lost[tenant.project] + loss, self._rival_lost[exposure.rival] + loss
-        if lost <= exposure.outright or (lost <= exposure.above_floor and rival_lost < exposure.rival_spare):
+        keeps_floor = self._lost[tenant.project] + loss <= exposure.above_floor
+        if keeps_floor and self._rebalances(tenant.project, exposure, loss):
             return 0
         if not exposure.turn:
             return NEVER
-        return 0 if lost <= exposure.above_floor else tenant.started_at + policy.turn_length
+        return 0 if keeps_floor else tenant.started_at + policy.turn_length
+
+    def _rebalances(self, project: Branch, exposure: Exposure, loss: float) -> bool:
+        """The rival branch stays the richer; or else none of the victims in it depends on that."""
+        if self._lost[exposure.rival] + loss < exposure.rival_spare:
+            return True
+        if self._lost[project] + loss > exposure.outright:
+            return False
+        return exposure.rival_spare <= 0 or all(
+            self._lost[other] <= max(self.exposed[other].outright, ROUNDING)
+            for other in exposure.rival.projects
+            if other in self.exposed
+        )
+
+    def _granted_from(self, tenant: Tenant, granted: Hold) -> int:
+        """A right once granted stands, unless other victims have been taken from the same project in its stead."""
+        project = tenant.project
+        if any(other.project is project and other.counted and other not in granted.victims for other in self.victims):
+            return NEVER
+        keeps_floor = project.kept - self._lost[project] - self._loss(tenant) >= project.floor - ROUNDING
+        turn_ends = 0 if keeps_floor or project is self.project else tenant.started_at + self.cycle.policy.turn_length
+        return min(max(turn_ends, self._patience(tenant)), granted.at)
 
     def _patience(self, tenant: Tenant) -> int:
         """A small job waits a while for a cheaper chance before it stops a large one."""
