@@ -5,11 +5,11 @@ import pkgutil
 from executors.backends.base import Backend, Misconfigured
 
 BACKENDS = {
-    "process": "executors.backends.process:ProcessBackend",
-    "kubernetes": "executors.backends.kubernetes:KubernetesBackend",
-    "slurm": "executors.backends.slurm:SlurmBackend",
-    "ray": "executors.backends.ray:RayBackend",
-    "nomad": "executors.backends.nomad:NomadBackend",
+    "process": "executors.backends.process:Process",
+    "kubernetes": "executors.backends.kubernetes:Kubernetes",
+    "slurm": "executors.backends.slurm:Slurm",
+    "ray": "executors.backends.ray:Ray",
+    "nomad": "executors.backends.nomad:Nomad",
 }
 
 

@@ -4,14 +4,16 @@ The executor keeps the journal, talks to the portal and decides what to start an
 """
 
 from abc import ABC, abstractmethod
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from executors.protocol import Ability, Cause, Launch, NodeOrder, NodeReport, RankReport, Stop
+import msgspec
+
+from executors.protocol import Ability, Cause, Launch, Name, NodeOrder, NodeReport, RankReport, Stop
 
 
 class Key(NamedTuple):
@@ -91,6 +93,10 @@ class Backend(ABC):
     def read_log(self, key: Key, offset: int, limit: int) -> tuple[int, bytes]:
         """Up to `limit` bytes of output from `offset`, and where they really begin: later, if some were dropped."""
 
+    def log_size(self, key: Key) -> int | None:
+        """For an engine that keeps all output: knowing its size lets the executor skip the middle of a long log."""
+        return None
+
     @abstractmethod
     def forget(self, key: Key) -> None:
         """Remove all trace of a rank that has exited or is missing."""
@@ -100,6 +106,14 @@ class Backend(ABC):
 
     def close(self) -> None:  # noqa: B027
         """The executor is exiting. Leave the jobs running."""
+
+
+def valid_name(text: str) -> str:
+    """An argparse type for the name of an executor or a node."""
+    try:
+        return str(msgspec.convert(text, Name))
+    except msgspec.ValidationError:
+        raise ArgumentTypeError(f"{text!r} should be up to 100 letters, digits, dots, dashes and underscores") from None
 
 
 def job_environment(

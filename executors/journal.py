@@ -1,0 +1,80 @@
+"""The ranks that this executor has taken on. An entry reaches the disk before its rank starts."""
+
+import logging
+import math
+import time
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from executors.backends.base import Key, Misconfigured
+from executors.gpus.stored import load, save
+from executors.protocol import RankReport
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+REMEMBER_SECONDS = 600  # How long a forgotten rank is still refused a second start.
+
+
+class Entry(Struct, kw_only=True):
+    key: Key
+    node: str
+    gpus: list[int] = []
+    log_limit: int = 0
+    signal: str = ""
+    signalled_at: float | None = None
+    kill_at: float | None = None
+    end: RankReport | None = None  # Kept here because an engine may forget an exit before the portal has heard of it.
+
+    def finish(self, report: RankReport) -> None:
+        at, ended = self.signalled_at, report.ended_at
+        hit = at is not None and (ended is None or ended >= at or ended == math.floor(at))  # Some engines round down.
+        self.end = replace(report, signalled=report.signalled or hit)
+
+
+class _Header(Struct):
+    version: int
+
+
+class _File(_Header):
+    entries: list[Entry]
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        header = load(path, _Header)
+        if header and header.version > FORMAT:
+            raise Misconfigured(f"{path} was written by a newer fairhour (format {header.version}): upgrade this one")
+        stored = load(path, _File)
+        if stored is None and path.exists():
+            log.warning("%s is damaged. Running jobs will be adopted from the back end.", path)
+        self._saved = stored.entries if stored else []
+        self.entries = {entry.key: replace(entry) for entry in self._saved}
+        self._forgotten: dict[Key, float] = {}
+
+    def save(self) -> None:
+        entries = [replace(entry) for entry in self.entries.values()]
+        if entries != self._saved:
+            save(self._path, _File(FORMAT, entries))
+            self._saved = entries
+
+    def save_if_possible(self) -> None:
+        """Only a start has to wait for the disk. All else can be learnt again from the portal and the back end."""
+        try:
+            self.save()
+        except OSError as error:
+            log.warning("Cannot write the journal: %s", error)
+
+    def forget(self, key: Key) -> None:
+        del self.entries[key]
+        now = time.monotonic()
+        self._forgotten.pop(key, None)
+        self._forgotten[key] = now
+        while self._forgotten[oldest := next(iter(self._forgotten))] < now - REMEMBER_SECONDS:
+            del self._forgotten[oldest]
+
+    def forgot(self, key: Key) -> bool:
+        return key in self._forgotten

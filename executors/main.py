@@ -1,0 +1,130 @@
+"""`manage.py executor`: needs no database, settings or secret key."""
+
+import argparse
+import fcntl
+import logging
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from executors import backends
+from executors.backends.base import Context, Misconfigured, valid_name
+from executors.broker import FOLDER_SCHEME
+from executors.client import Portal
+from executors.credential import identify
+from executors.executor import Alarm, Executor
+from executors.journal import Journal
+from executors.tasks import start_worker
+
+log = logging.getLogger(__name__)
+
+
+def main(argv: list[str]) -> int:
+    """Run until SIGINT or SIGTERM. Jobs are left running, for the next executor to adopt."""
+    logging.basicConfig(format="%(asctime)s executor: %(message)s")
+    logging.getLogger("executors").setLevel(logging.INFO)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        with suppress(KeyboardInterrupt), ExitStack() as stack:
+            _serve(_parse(argv), stack)
+    except (Misconfigured, OSError) as error:
+        sys.stderr.write(f"executor: {error}\n")
+        return 1
+    return 0
+
+
+def _interrupt(*_: object) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _serve(options: argparse.Namespace, stack: ExitStack) -> None:
+    _claim(options.state, stack)
+    me = identify(options)
+    options.url = me.url
+    journal, alarm = Journal(options.state / "journal.json"), Alarm()
+    backend = backends.load(options.backend)(options, Context(me.name, options.state, alarm.look))
+    stack.callback(backend.close)
+    executor = Executor(options.backend, backend, journal, Portal(me.url, me.token), alarm)
+    stack.callback(executor.acting.acquire, timeout=5)
+    if me.broker_url:
+        start_worker(me.name, me.broker_url, alarm.sync)
+    log.info("Serving %s as %s", me.url, me.name)
+    # The loop has a thread to itself, so that a signal neither waits for a slow portal nor cuts a launch in two.
+    failure: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            executor.run()
+        except Exception as error:
+            failure.set_exception(error)
+
+    threading.Thread(target=run, name="executor", daemon=True).start()
+    while True:
+        with suppress(TimeoutError):
+            failure.result(timeout=1)  # A signal that lands on another thread does not end an endless wait.
+
+
+def _claim(state: Path, stack: ExitStack) -> None:
+    state.mkdir(parents=True, exist_ok=True)
+    state.chmod(0o700)
+    lock = stack.enter_context((state / "lock").open("w"))
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise Misconfigured(f"another executor is using {state}: stop it, or give another --state") from None
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    chooser = argparse.ArgumentParser(prog="executor", add_help=False, allow_abbrev=False)
+    chooser.add_argument("--backend", choices=backends.BACKENDS, default="process", help="what runs the jobs")
+    parser = argparse.ArgumentParser(
+        prog="executor",
+        description="Run the portal's jobs on this machine's nodes.",
+        parents=[chooser],
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--url", type=_portal_url, help="the portal's address; remembered after --enrol")
+    add("--name", type=valid_name, help="this executor's name (default: the host's)")
+    add("--state", type=_absolute, default=_default_state(), metavar="DIR", help="its own folder (%(default)s)")
+    add("--enrol", metavar="TOKEN", help="join with a one-time enrolment token")
+    add("--token-file", type=Path, metavar="FILE", help="use the executor token in this file instead")
+    add("--broker", type=_broker_url, metavar="URL", help="redis://... or folder:///... (default: as the portal says)")
+    backends.load(chooser.parse_known_args(argv)[0].backend).add_arguments(parser)
+    return parser.parse_args(argv)
+
+
+def _default_state() -> Path:
+    if home := os.environ.get("FAIRHOUR_HOME"):
+        return _absolute(home) / "executor"
+    return Path("/var/lib/fairhour-executor") if os.geteuid() == 0 else _absolute("~/.local/state/fairhour-executor")
+
+
+def _absolute(text: str) -> Path:
+    return Path(text).expanduser().resolve()
+
+
+def _portal_url(text: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return text
+    raise argparse.ArgumentTypeError(f"{text!r} is not an address like https://fairhour.example.org")
+
+
+def _broker_url(text: str) -> str:
+    if text and not text.startswith(("redis://", "rediss://", FOLDER_SCHEME + "/")):
+        raise argparse.ArgumentTypeError("it should begin with redis://, rediss:// or folder:///")
+    return text
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
