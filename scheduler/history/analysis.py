@@ -73,6 +73,7 @@ class Analysis:
     gpu_seconds: int
     wait: Spread | None
     length: Spread | None
+    completion: Spread | None  # From submission to the last attempt's end.
     sizes: list[Group]
     lengths: list[Group]
     accounts: list[Group]
@@ -92,13 +93,15 @@ def analyze(history: History) -> Analysis:
     accounts, users = defaultdict[str, _Tally](_Tally), defaultdict[str, _Tally](_Tally)
     sizes, lengths = [_Tally() for _ in SIZES], [_Tally() for _ in LENGTHS]
     size_bounds, length_bounds = ([top for top in tops.values() if top is not None] for tops in (SIZES, LENGTHS))
-    seconds, attempts = [], 0
+    seconds, completions, attempts = [], [], 0
     for job in history.jobs():
         tallies = [accounts[job.first.account], users[job.first.user]]
         if job.attempts:
             tallies += [sizes[bisect_left(size_bounds, job.gpus)], lengths[bisect_left(length_bounds, job.seconds)]]
             seconds.append(job.seconds)
             attempts += job.attempts
+        if job.wait is not None and job.end is not None:
+            completions.append(job.wait + job.end - (job.first.start or 0))
         _count(job, tallies)
     total = sum(tally.gpu_seconds for tally in accounts.values())
     jobs = sum(tally.jobs for tally in accounts.values())
@@ -112,6 +115,7 @@ def analyze(history: History) -> Analysis:
         gpu_seconds=total,
         wait=Spread.of(wait for tally in sizes for wait in tally.waits),
         length=Spread.of(seconds),
+        completion=Spread.of(completions),
         sizes=_groups(zip(SIZES, sizes, strict=True), total),
         lengths=_groups(zip(LENGTHS, lengths, strict=True), total),
         accounts=_groups(_largest_first(accounts), total),

@@ -10,6 +10,8 @@ from scheduler.history.records import History, Record, identity
 from scheduler.history.sacct_json import json_records
 from scheduler.history.table import table_records
 from scheduler.tables import Source
+from scheduler.tables.errors import some
+from scheduler.tables.header import lookalikes
 from scheduler.tables.source import MIB
 from scheduler.tables.values import DateStyle
 
@@ -76,4 +78,7 @@ def _warnings(history: History) -> list[str]:
         warnings.append("No job has a GPU. Slurm records GPUs only if AccountingStorageTRES includes gres/gpu")
     if len(clusters := {record.cluster for record in records} - {""}) > 1:
         warnings.append(f"The jobs of {len(clusters)} clusters are added together: sacct -M picks one")
+    for kind in ("user", "account"):
+        if alike := lookalikes(map(attrgetter(kind), records)):
+            warnings.append(f"These {kind}s' names are nearly the same, and are counted apart: {some(alike)}")
     return warnings

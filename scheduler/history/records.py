@@ -9,6 +9,7 @@ from scheduler.tables import Skipped
 
 MOST_GPUS = 1_000_000
 NOBODY = "(none)"
+NO_ID = "line-"  # With its line's number, stands for a job that has no id.
 
 
 @dataclass(slots=True)

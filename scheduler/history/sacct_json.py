@@ -119,6 +119,8 @@ def _number(value: Any, most: int) -> int | None:
     """From 23.02 on, a number may come wrapped: {"set": true, "infinite": false, "number": 5}."""
     if isinstance(value, dict):
         value = value["number"] if value.get("set", True) and not value.get("infinite") else None
+    if isinstance(value, str):
+        value = int(value)
     if value is None or value in (UNSET, UNSET + 1):
         return None
     if not 0 <= value <= most:

@@ -9,11 +9,10 @@ from budgets.errors import Invalid
 from budgets.units import HOUR, LONGEST_DURATION, MINUTE
 from scheduler.history import slurm
 from scheduler.history.mend import Mender
-from scheduler.history.records import MOST_GPUS, NOBODY, History, Record
+from scheduler.history.records import MOST_GPUS, NO_ID, NOBODY, History, Record
 from scheduler.tables import Column, FileError, MissingColumns, Row, Source, Table
-from scheduler.tables.errors import quoted
+from scheduler.tables.errors import Ambiguous, quoted
 from scheduler.tables.header import key
-from scheduler.tables.reader import AmbiguousDate
 from scheduler.tables.values import DateStyle
 
 _NAMES = {
@@ -67,7 +66,7 @@ def table_records(
             _refuse_cut_values(row, gpu_column)
         try:
             yield _record(row, gpu_column, length_column)
-        except AmbiguousDate:
+        except Ambiguous:
             raise
         except FileError as error:
             table.skipped.add(row.line, error.cause)
@@ -113,10 +112,10 @@ def _check_columns(table: Table) -> None:
 
 
 def _is_step(row: Row, from_slurm: bool) -> bool:
-    job = row.raw("id").strip()
+    job, has_no_user = row.raw("id").strip(), "user" in row.table and not row.raw("user").strip()
     if from_slurm:  # A spreadsheet turns step 2.0 into the number 2, but a step still has no user.
-        return "." in job.partition("[")[0] or ("user" in row.table and not row.raw("user").strip())
-    return job.endswith(_NAMED_STEPS) or ("." in job and "user" in row.table and not row.raw("user").strip())
+        return "." in job.partition("[")[0] or (job[:1].isdigit() and has_no_user)
+    return job.endswith(_NAMED_STEPS) or ("." in job and has_no_user)
 
 
 def _refuse_cut_values(row: Row, gpu_column: str) -> None:
@@ -130,7 +129,7 @@ def _refuse_cut_values(row: Row, gpu_column: str) -> None:
 
 
 def _record(row: Row, gpu_column: str, length_column: str | None) -> Record:
-    job, part, count = slurm.split_id(row.get("id") or f"line-{row.line}")
+    job, part, count = slurm.split_id(row.get("id") or f"{NO_ID}{row.line}")
     start, seconds = _span(row, length_column)
     nodes = _nodes(row)
     if not seconds and gpu_column == "tres" and not row.get("tres"):
@@ -161,7 +160,8 @@ def _moment(row: Row, column: str) -> int | None:
 def _span(row: Row, length_column: str | None) -> tuple[int | None, int]:
     """The start and the length. Slurm's Elapsed beats the clock, which counts suspensions and summer time."""
     start, length = _moment(row, "start"), None
-    if length_column and row.get(length_column).lower() not in _NO_VALUE:
+    by_the_clock = length_column != "elapsed" and start is not None and _moment(row, "end") is not None
+    if length_column and not by_the_clock and row.get(length_column).lower() not in _NO_VALUE:
         length = row.duration(length_column, unit=_LENGTHS[length_column])
     if start is not None and length is not None and length_column == "elapsed":
         return start, length
@@ -193,7 +193,7 @@ def _nodes(row: Row) -> int:
 
 def _gpus(row: Row, column: str, nodes: int) -> int:
     if column == "gres":
-        gpus = sum(row.parse("gres", slurm.gres_gpus, {}).values())
+        gpus = sum(row.parse("gres", slurm.gres_gpus, dict[str, int]()).values())
     elif column in ("tres", "requested"):
         gpus = row.parse(column if row.get(column) else "requested", slurm.tres_gpus, 0)
     else:

@@ -1,6 +1,7 @@
 """What a set of files says about a lab. What they do not mention, an import leaves as it is."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import ROUND_DOWN, Decimal
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from budgets.errors import Invalid
 from scheduler.history.records import History
 from scheduler.tables import FileError
+from scheduler.tables.errors import quoted, some
 
 DEEPEST_TREE = 32
 MOST_ENTRIES = 50_000
@@ -43,6 +45,7 @@ class Entry:
 
 @dataclass
 class Lab:
+    files: list[str] = field(default_factory=list)
     budgets: dict[str, Entry] = field(default_factory=dict)  # By path: share, and the budget's own fields.
     users: dict[str, Entry] = field(default_factory=dict)  # By username: the user's own fields.
     roles: dict[tuple[str, str], Entry] = field(default_factory=dict)  # By path and username: role.
@@ -96,6 +99,26 @@ def percents(weights: Mapping[str, int]) -> dict[str, Decimal]:
     return shares
 
 
-def some(names: list[str], most: int = 8) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def differences(row: object, values: Mapping[str, Any]) -> str:
+    """What would change if `row` took `values`, in words. Empty if nothing would."""
+    changed = {name: getattr(row, name) for name, value in values.items() if getattr(row, name) != value}
+    return "; ".join(f"{name} {_shown(old)} → {_shown(values[name])}" for name, old in changed.items())
+
+
+def _shown(value: object) -> str:
+    return "(none)" if value in (None, "") else quoted(value) if isinstance(value, str) else str(value)
+
+
+def find_projects(accounts: Iterable[str], paths: Collection[str]) -> dict[str, str]:
+    """The project that each account of a job history stands for: by its path, or by its name where that is unique."""
+    branches = {path.rpartition("/")[0] for path in paths}
+    named: defaultdict[str, list[str]] = defaultdict(list, root=[""])
+    for path in paths:
+        named[path.rpartition("/")[2].casefold()].append(path)
+    projects = {}
+    for account in accounts:
+        if len(found := [account] if account in paths else named[account.casefold()]) == 1:
+            path = f"{found[0]}/{DIRECT_PROJECT}".lstrip("/") if found[0] in branches else found[0]
+            if path in paths and path not in branches:
+                projects[account] = path
+    return projects

@@ -31,6 +31,7 @@ def read_lab(
     """The options are those of `read_history`, for the files that are job histories."""
     lab = Lab()
     for source in sources:
+        lab.files.append(source.name)
         if read := _reader(source, bool(columns)):
             source.check_size(source.size, limit=LARGEST_DESCRIPTION)
             read(source, lab)

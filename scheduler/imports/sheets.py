@@ -86,7 +86,7 @@ def read_nodes(source: Source, lab: Lab) -> None:
         origin, names = Origin(source.name, row.line), row.parse("name", hostlist.expand)
         if (named := named + len(names)) > 4 * MOST_ENTRIES:
             raise row.error(f"over the limit of {MOST_ENTRIES:,} nodes")
-        labels = row.parse("labels", _labels, {}) | {name: row.get(name) for name in ("rack", "block") if row.get(name)}
+        labels = _labels(row.get("labels")) | {name: row.get(name) for name in ("rack", "block") if row.get(name)}
         if "gpus" not in table and "gres" not in table:
             for name in names:
                 put(lab.places, name, origin, labels=labels)
@@ -106,8 +106,10 @@ def read_nodes(source: Source, lab: Lab) -> None:
 
 def _rows(table: Table) -> list[Row]:
     rows = [row for _, row in zip(range(MOST_ENTRIES + 1), table, strict=False)]
-    if not 0 < len(rows) <= MOST_ENTRIES:
-        raise table.source.error(f"is over the limit of {MOST_ENTRIES:,} rows" if rows else "has a header and no rows")
+    if len(rows) > MOST_ENTRIES:
+        raise table.source.error(f"is over the limit of {MOST_ENTRIES:,} rows")
+    if not rows:
+        table.grid.notes.append("It has a header and no rows")
     return rows
 
 

@@ -6,9 +6,9 @@ from math import prod
 
 from scheduler.history.slurm import gres_gpus
 from scheduler.imports import hostlist
-from scheduler.imports.lab import MOST_ENTRIES, Lab, Origin, put, some
+from scheduler.imports.lab import MOST_ENTRIES, Lab, Origin, put
 from scheduler.tables import Source
-from scheduler.tables.errors import quoted
+from scheduler.tables.errors import quoted, some
 
 CONF_LINE = re.compile(r"^(NodeName|SwitchName|BlockName|ClusterName|SlurmctldHost|PartitionName) *=", re.I | re.M)
 SCONTROL_FIELD = re.compile(r"\bCPUTot=", re.I)

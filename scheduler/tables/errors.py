@@ -16,6 +16,10 @@ class FileError(Invalid):
         self.file, self.cause, self.line = file, cause, line
 
 
+class Ambiguous(FileError):
+    """A doubt about how the whole file spells its values, so a reader that skips bad rows must still stop for it."""
+
+
 class Skipped:
     """Rows that were left out, by reason. All are counted; the first few of each kind keep their line numbers."""
 
@@ -47,3 +51,8 @@ def quoted(value: str, most: int = 60) -> str:
     """A value from a file, fit to stand in a message: short, and with nothing that a terminal would act on."""
     shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in value[:most])
     return f'"{shown}…"' if len(value) > most else f'"{shown}"'
+
+
+def some(names: list[str], most: int = 8) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

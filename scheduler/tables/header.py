@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -41,6 +42,12 @@ class MissingColumns(FileError):
 def key(name: str) -> str:
     """What is left of a column's name without letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name[:200]).casefold())
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """The names that differ from another only in letter case, spaces or punctuation, and may be slips of the hand."""
+    counts = Counter(map(key, distinct := sorted(set(names))))
+    return [name for name in distinct if counts[key(name)] > 1]
 
 
 def known_keys(columns: Iterable[Column]) -> frozenset[str]:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from budgets import units
 from scheduler.tables import values
 from scheduler.tables.delimited import Grid, Record, text_grid
-from scheduler.tables.errors import FileError, Skipped, quoted
+from scheduler.tables.errors import Ambiguous, FileError, Skipped, quoted
 from scheduler.tables.header import Column, MissingColumns, known_keys, locate
 from scheduler.tables.source import Source
 from scheduler.tables.workbook import workbook_grid
@@ -21,6 +21,8 @@ T = TypeVar("T")
 Mend = Callable[[list[str]], list[str]]
 
 LARGEST_INTEGER = 10**15
+_CLOCK = re.compile(r"(?:([0-9]{1,3})-)?([0-9]{1,2}):([0-5][0-9]):([0-5][0-9])")
+_SETTLE_DATES = "choose how dates are read (--dates), or write them like 2025-01-31 14:30:00"
 _TOTAL = re.compile(r"(Grand |GRAND )?(Totals?|TOTALS?|Sum|SUM|total(?=:)|(?<= )total):?")
 
 
@@ -188,6 +190,8 @@ class Row:
             return default
         try:
             return parser(text)
+        except values.TwoReadings as error:
+            raise Ambiguous(self.table.source.name, f"{column} {error}", self.line) from None
         except ValueError as error:
             raise self.error(f"{column} {error}") from None
 
@@ -216,43 +220,38 @@ class Row:
 
     def moment(self, column: str, default: int | None = None) -> int:
         """Unix time."""
+        if (seconds := values.iso_moment(self.raw(column), self.table.zone)) is not None:
+            return seconds
         return self.parse(column, lambda text: self._moment(text, column), default)
 
     def _number(self, text: str) -> Decimal:
-        return values.number(text, point_is_decimal=self.table.grid.delimiter != ";")
+        return values.number(text, self.table.grid.delimiter)
 
     def _integer(self, text: str) -> int:
         if text.isdecimal() and len(text) < 20:
             return int(text)
-        if (value := self._number(text)) != value.to_integral_value():
+        if (value := values.number(text, self.table.grid.delimiter, whole=True)) != value.to_integral_value():
             raise ValueError(f"{quoted(text)} is not a whole number")
         return int(value)
 
     def _duration(self, text: str, unit: int) -> int:
+        # The two commonest forms first: a history has millions of them.
         if text.isdecimal() and len(text) < 9 and unit == 1:
             return int(text)
+        if clock := _CLOCK.fullmatch(text):
+            return int(clock[1] or 0) * units.DAY + int(clock[2]) * units.HOUR + int(clock[3]) * 60 + int(clock[4])
         return units.parse_duration(f"{self._number(text) * unit:.3f}" if values.is_number(text) else text)
 
     def _moment(self, text: str, column: str) -> int:
         table = self.table
-        if text[4:5] == "-" == text[7:8]:
-            return values.written_moment(text, table.zone)
         if values.is_number(text) and not re.match(r"[0-9]{4}\.[0-9]{1,2}\.", text):
             count = self._number(text)
             serial = values.SERIAL_DAYS[0] <= count <= values.SERIAL_DAYS[1] and table.holds_serial_days(column)
             if serial is None:
-                raise AmbiguousDate(table, self.line, f"{column} {quoted(text)}", "seconds", "serial")
+                raise values.TwoReadings(f"{quoted(text)} could be seconds or serial: {_SETTLE_DATES}")
             return values.counted_moment(count, table.zone, serial)
         if not (date := values.SLASHED_DATE.match(text)) or int(date[1]) == int(date[3]):
             return values.written_moment(text, table.zone)
         if table.day_first is None:
-            raise AmbiguousDate(table, self.line, f"{column} {quoted(text)}", "day-first", "month-first")
+            raise values.TwoReadings(f"{quoted(text)} could be day-first or month-first: {_SETTLE_DATES}")
         return values.written_moment(text, table.zone, table.day_first)
-
-
-class AmbiguousDate(FileError):
-    """Concerns the whole file, so a reader that skips bad rows must still stop for it."""
-
-    def __init__(self, table: Table, line: int, value: str, one: str, other: str) -> None:
-        cause = f"{value} could be {one} or {other}: choose with --dates, or write dates like 2025-01-31 14:30:00"
-        super().__init__(table.source.name, cause, line)

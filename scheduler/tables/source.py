@@ -130,7 +130,8 @@ def tidy(text: str) -> str:
     text = _TERMINAL_CODES.sub("", text)
     if text.isascii():
         return text
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", _NOT_UTF8.sub(_as_windows_1252, text)))
+    text = _INVISIBLE.sub("", _NOT_UTF8.sub(_as_windows_1252, text))
+    return unicodedata.normalize("NFC", text.replace("\u00a0", " "))
 
 
 def _as_windows_1252(run: re.Match[str]) -> str:

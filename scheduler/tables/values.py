@@ -27,13 +27,22 @@ _BOOLEANS = {
 }
 
 
-def number(text: str, point_is_decimal: bool = True) -> Decimal:
-    """From "12.5", "12,5", "1.25E+01", "1 234" or "1.234,5". "1,234" is refused: it has two readings."""
+class TwoReadings(ValueError):
+    """The value is not wrong, but the file does not tell which way to read it."""
+
+
+def number(text: str, delimiter: str = "", whole: bool = False) -> Decimal:
+    """From "12.5", "12,5", "1.25E+01", "1 234" or "1.234,5".
+
+    "1,234" has two readings. It is settled if the number must be `whole`, or if the file's `delimiter` is a comma,
+    which spreadsheets use only where the decimal mark is a point. Between semicolons, "1.234" is in the same doubt.
+    """
     plain = unicodedata.normalize("NFKC", text[: units.LONGEST_TEXT + 1]).replace("−", "-")
     if mark := _ONE_GROUP.fullmatch(plain):
-        if mark[1] == "," or not point_is_decimal:
-            whole = plain.replace(mark[1], "")
-            raise ValueError(f"{quoted(text)} could be {whole} or a fraction: write it without a thousands mark")
+        if mark[1] == "," or delimiter == ";":
+            plain = plain.replace(mark[1], "")
+            if delimiter != "," and (not whole or plain.endswith("000")):
+                raise TwoReadings(f"{quoted(text)} could be {plain} or a fraction: write it without a thousands mark")
     elif grouped := _GROUPED.fullmatch(plain):
         plain = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"
     if len(text) > units.LONGEST_TEXT or not _PLAIN.fullmatch(plain := plain.replace(",", ".")):
@@ -70,6 +79,17 @@ def counted_moment(count: Decimal, zone: tzinfo, serial: bool) -> int:
         if count / per_second < LATEST and (per_second == 1 or count / per_second > 10**8):
             return int(count / per_second)
     raise ValueError(f'"{count}" is not a time before the year 2100')
+
+
+def iso_moment(text: str, zone: tzinfo) -> int | None:
+    """A short cut for "2025-01-31T14:30:00", of which a history has millions. None for anything else."""
+    if len(text) != 19 or text[16] != ":" or not "1971" < text < "2099":
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return None if moment.tzinfo else int(datetime.combine(moment, moment.time(), zone).timestamp())
 
 
 def written_moment(text: str, zone: tzinfo, day_first: bool = False) -> int:

@@ -78,6 +78,12 @@ def test_a_row_with_two_readings_is_not_guessed():
     assert "can be read in two ways" in analysis.notes[0]
 
 
+def test_names_that_are_nearly_the_same_are_pointed_out():
+    assert analysis_of("user,gpus,runtime\nada,1,5\nADA,1,5\nbo,1,5\n").notes == [
+        "These users' names are nearly the same, and are counted apart: ADA, ada"
+    ]
+
+
 TABLES = {
     "start and end": "Job ID;Owner;Project;GPUs;Start time;End\n1.pbs;ada;llm;4;31.01.2025 10:00;31.01.2025 11:30\n",
     "a length in hours": "team,user,gpus,Duration (h)\nllm,ada,4,1.5\n",
@@ -113,6 +119,7 @@ REFUSED = {
     "Account is cut short": fixed_width(WIDE).replace(b"       llm", b"languagem+"),
     "has a header and no jobs": HEADER,
     "could be day-first or month-first": "gpus,start,hours\n1,01/02/2025,1\n",
+    'line 2: runtime "7.200" could be 7200 or a fraction': "gpus;runtime\n1;7.200\n",
     "unfinished JSON, after job 7": sacct_json(wrapped=True)[:-50],
     'JSON with no "jobs"': '{"nodes": []}',
     "nested over the limit": '{"jobs": ' + "[" * 100_000,

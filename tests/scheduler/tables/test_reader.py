@@ -118,16 +118,21 @@ def test_size_is_measured_unpacked():
 
 
 def test_numbers():
-    texts = ["1234", "1 234", "1,234.0", "1.234,0", "1.234E+03", "1234,00", "１２３４", "1'234"]
+    texts = ["1234", "1,234", "1 234", "1,234.0", "1.234,0", "1.234E+03", "1234,00", "１２３４", "1'234"]
     assert cells("integer", *texts) == [1234] * len(texts)
     for text, cause in {
-        "1,234": "could be 1234 or",
+        "8,000": "could be 8000 or",
         "1.5": "not a whole",
         "-1": "under the least",
         "NaN": "not a",
     }.items():
         with pytest.raises(FileError, match=cause):
             cells("integer", text)
+
+
+def test_a_comma_between_values_makes_a_comma_within_one_a_thousands_mark():
+    [row] = Table(source('a,b\n"8,000",8.000\n'), [Column("a"), Column("b")])
+    assert (row.number("a"), row.number("b")) == (8000, 8)
 
 
 def test_durations():
