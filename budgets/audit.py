@@ -1,0 +1,68 @@
+from collections.abc import Mapping
+from typing import Any
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import models
+
+from budgets.errors import Invalid
+from budgets.models import AuditEntry, Budget, User
+
+LONGEST_REASON = 500
+
+
+def record(
+    actor: User | None,
+    action: str,
+    subject: object,
+    *,
+    budget: Budget | None = None,
+    reason: str = "",
+    before: Any = None,
+    after: Any = None,
+) -> None:
+    """Call inside the transaction that makes the change. `budget` lets that branch's people see the entry."""
+    AuditEntry.objects.create(
+        actor=actor, action=action, subject=str(subject), budget=budget, reason=reason, before=before, after=after
+    )
+
+
+def require_reason(reason: str) -> str:
+    if not reason.strip():
+        raise Invalid("give a reason: it is kept in the audit log", "reason")
+    if len(reason) > LONGEST_REASON:
+        raise Invalid(f"the reason is over {LONGEST_REASON} characters", "reason")
+    return reason.strip()
+
+
+def save_changes(
+    actor: User | None,
+    action: str,
+    row: models.Model,
+    changes: Mapping[str, Any],
+    *,
+    budget: Budget | None = None,
+    reason: str = "",
+) -> None:
+    """Validate, save and record those of `changes` that differ from what `row` holds."""
+    after = {name: value for name, value in changes.items() if getattr(row, name) != value}
+    if not after:
+        return
+    before = {name: getattr(row, name) for name in after}
+    for name, value in after.items():
+        setattr(row, name, value)
+    validate(row)
+    row.save(update_fields=list(after))
+    record(actor, action, row, budget=budget, reason=reason, before=_plain(before), after=_plain(after))
+
+
+def validate(row: models.Model) -> None:
+    """Apply the model's own field rules, as a refusal."""
+    try:
+        row.full_clean(validate_unique=False, validate_constraints=False)
+    except ValidationError as error:
+        field, messages = next(iter(error.message_dict.items()))
+        raise Invalid(messages[0], None if field == NON_FIELD_ERRORS else field) from error
+
+
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: str(value) if isinstance(value, models.Model) else value for name, value in values.items()}

@@ -1,0 +1,40 @@
+from django.db import models
+
+from budgets.models.clusters import Cluster
+from budgets.models.fields import one_of
+from budgets.models.tree import Budget
+from budgets.models.users import User
+
+
+class ChargeKind(models.TextChoices):
+    PROTECTED = "protected"
+    RIPE = "ripe"
+    UNBUDGETED = "unbudgeted"  # Recorded, but counted against no share.
+
+
+class Charge(models.Model):
+    """GPU time used over one interval. Rows are only ever added: a correction is a new, negative row."""
+
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="charges")
+    budget = models.ForeignKey(Budget, models.PROTECT, related_name="charges")
+    ancestry = models.TextField(help_text='Budget ids from the root down, as they stood then: "/1/4/9/".')
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="charges")
+    attempt_id = models.BigIntegerField(null=True, db_index=True, help_text="Empty for imported history.")
+    kind = models.CharField(max_length=16, choices=ChargeKind)
+    queue = models.CharField(max_length=16, default="batch")
+    gpu_model = models.CharField(max_length=200, blank=True)
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField()
+    rate = models.FloatField(help_text="GPUs charged for: those held, weighted, and those stranded.")
+    gpu_seconds = models.BigIntegerField()
+    note = models.CharField(max_length=500, blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["cluster", "ended_at"])]
+        constraints = [
+            one_of("kind", ChargeKind),
+            models.CheckConstraint(condition=models.Q(ended_at__gt=models.F("started_at")), name="charge_has_a_length"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.gpu_seconds} {self.kind} GPU-seconds"

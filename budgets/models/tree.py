@@ -1,0 +1,69 @@
+from typing import TYPE_CHECKING
+
+from django.db import models
+from mptt.models import MPTTModel
+
+from budgets.models.fields import SecondsField, one_of, validate_name
+from budgets.models.users import User
+from budgets.units import HOUR
+
+if TYPE_CHECKING:
+
+    class TreeModel(models.Model):
+        """What django-mptt adds to a model. It ships no types."""
+
+        lft = models.PositiveIntegerField()
+        rght = models.PositiveIntegerField()
+        tree_id = models.PositiveIntegerField()
+        level = models.PositiveIntegerField()
+
+        class Meta:
+            abstract = True
+
+        def move_to(self, target: "TreeModel | None", position: str) -> None: ...
+        def is_leaf_node(self) -> bool: ...
+        def get_ancestors(self, include_self: bool = False) -> "models.QuerySet[Budget]": ...
+        def get_descendants(self, include_self: bool = False) -> "models.QuerySet[Budget]": ...
+
+else:
+    TreeModel = MPTTModel
+
+
+class Budget(TreeModel):
+    """A branch of the research hierarchy. A leaf is a project. Write it only through `budgets.tree`."""
+
+    name = models.CharField(max_length=64, validators=[validate_name])
+    parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="children")
+    path = models.CharField(max_length=600, unique=True, editable=False)
+    description = models.CharField(max_length=200, blank=True)
+    archived = models.BooleanField(default=False, help_text="An archived budget keeps its history and takes no jobs.")
+    default_min_runtime = SecondsField(
+        default=HOUR, help_text="For jobs that name neither a minimum runtime nor a time limit."
+    )
+    allows_services = models.BooleanField(default=False, help_text="Its members may use the service queue.")
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class Role(models.TextChoices):
+    MANAGER = "manager"  # Divides the budget among its children, and names its people.
+    MEMBER = "member"  # Submits jobs.
+    VIEWER = "viewer"  # Only looks.
+
+
+class Membership(models.Model):
+    """A role on a budget and on everything under it."""
+
+    budget = models.ForeignKey(Budget, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=16, choices=Role, default=Role.MEMBER)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["budget", "user"], name="one_role_per_budget"),
+            one_of("role", Role),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.user}, {self.role} of {self.budget}"
