@@ -1,0 +1,33 @@
+"""Who may see and change which job."""
+
+from django.db.models import Q, QuerySet
+
+from budgets import access
+from budgets.errors import Forbidden
+from budgets.models import User
+from scheduler.models import Job
+
+
+def visible_jobs(user: User) -> QuerySet[Job]:
+    if user.operates:
+        return Job.objects.all()
+    return Job.objects.filter(Q(user=user) | Q(project__in=access.visible(user)))
+
+
+def may_read_log(user: User, job: Job) -> bool:
+    """Output can hold secrets, so seeing a job is not enough."""
+    return job.user_id == user.pk or access.manages(user, job.project)
+
+
+def may_control(user: User, job: Job) -> bool:
+    return job.user_id == user.pk or user.operates or access.manages(user, job.project)
+
+
+def require_log_reader(user: User, job: Job) -> None:
+    if not may_read_log(user, job):
+        raise Forbidden(f"only its owner or a manager of {job.project} may read the log of {job}")
+
+
+def require_controller(user: User, job: Job) -> None:
+    if not may_control(user, job):
+        raise Forbidden(f"only its owner, a manager of {job.project} or an operator may change {job}")

@@ -1,0 +1,1 @@
+"""The live cycle around the engine. Start reading at `run.py`."""

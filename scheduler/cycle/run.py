@@ -1,0 +1,82 @@
+"""One scheduling cycle of one cluster."""
+
+import logging
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from django.db.models import Q
+from django.utils import timezone
+
+from budgets.locks import cluster_transaction
+from scheduler import wake
+from scheduler.cycle import apply, deadlines, lease, planning, silence, standing
+from scheduler.cycle.snapshot import read_snapshot
+from scheduler.models import CycleState
+
+log = logging.getLogger(__name__)
+
+INTERVAL = timedelta(seconds=5)
+STALE_AFTER = timedelta(seconds=30)
+
+
+def run_cycle(cluster_id: int) -> bool:
+    """False if another cycle of this cluster is running, or took over from this one."""
+    now = timezone.now()
+    state = lease.acquire(cluster_id, now)
+    if state is None:
+        return False
+    try:
+        _cycle(state, now)
+    except lease.LeaseLost:
+        log.warning("A cycle of %s outlasted its lease, and its plan was dropped", state.cluster)
+        return False
+    except Exception:
+        with suppress(lease.LeaseLost):
+            lease.release(state, due_at=now + INTERVAL)
+        raise
+    # A wake-up that came while the lease was held found it taken, and was dropped.
+    if CycleState.objects.filter(cluster_id=cluster_id, wanted=True).exists():
+        wake.send_cycle(cluster_id)
+    return True
+
+
+def _cycle(state: CycleState, now: datetime) -> None:
+    began, cluster = time.monotonic(), state.cluster
+    unbroken = state.awake_since and state.finished_at and now - state.finished_at < STALE_AFTER
+    awake_since = state.awake_since if unbroken and state.awake_since else now
+
+    # 1. Act on what time alone has changed.
+    with cluster_transaction(cluster.pk):
+        silence.review(cluster, awake_since, now)
+        next_deadline = deadlines.enforce(cluster, awake_since, now)
+        standing.review(cluster, now)
+
+    # 2. Read the cluster, and plan outside any transaction.
+    view = read_snapshot(state, now)
+    plan, waiting = planning.plan_safely(view, cluster.settings.policy, int(now.timestamp()))
+
+    # 3. Recheck the plan against the database, and commit it.
+    wake_at = None if plan.wake_at is None else datetime.fromtimestamp(plan.wake_at, UTC)
+    with cluster_transaction(cluster.pk):
+        apply.apply(cluster, plan, now)
+        apply.explain(cluster, view, waiting)
+        lease.release(
+            state,
+            remembered=msgspec.to_builtins(plan.memory, str_keys=True),
+            awake_since=awake_since,
+            due_at=min(moment for moment in (now + INTERVAL, wake_at, next_deadline) if moment),
+            finished_at=timezone.now(),
+            seconds_taken=time.monotonic() - began,
+        )
+
+
+def due_clusters() -> list[int]:
+    due = Q(wanted=True) | Q(due_at=None) | Q(due_at__lte=timezone.now())
+    return list(CycleState.objects.filter(due).values_list("cluster_id", flat=True))
+
+
+def stalled_clusters() -> list[str]:
+    lately = Q(finished_at__gte=timezone.now() - STALE_AFTER)
+    return list(CycleState.objects.exclude(lately).values_list("cluster__name", flat=True))

@@ -1,0 +1,82 @@
+import uuid
+from functools import cached_property
+
+import msgspec
+from django.core.validators import MinValueValidator
+from django.db import models
+
+from budgets.models import Cluster
+from budgets.models.fields import SecondsField
+from budgets.units import HOUR, MINUTE
+from scheduler.engine import Memory, Policy
+
+
+class ClusterSettings(models.Model):
+    """The engine's policy, and how patient the cycle is with nodes."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="settings")
+    overrides = models.JSONField(default=dict, blank=True, help_text="Where the policy differs from its defaults.")
+    node_down_after = SecondsField(
+        default=5 * MINUTE, validators=[MinValueValidator(5)], help_text="A node silent for this long is down."
+    )
+    mass_silence_wait = SecondsField(
+        default=HOUR, help_text="When most nodes fall silent together, their jobs are requeued only after this long."
+    )
+    launch_deadline = SecondsField(
+        default=10 * MINUTE, validators=[MinValueValidator(1)], help_text="A launch that takes longer has failed."
+    )
+    launch_tries = models.PositiveSmallIntegerField(
+        default=5, validators=[MinValueValidator(1)], help_text="A job is held after this many failed launches."
+    )
+    back_off = SecondsField(
+        default=5, help_text="The wait after a job's first failure. It doubles with each one, up to an hour."
+    )
+    fault_credit = SecondsField(
+        default=30 * MINUTE,
+        help_text="Work that a node fault is taken to cost a resumable job. Any other job is credited all its time.",
+    )
+    log_limit_mb = models.PositiveIntegerField(
+        "log limit (MB)", default=16, validators=[MinValueValidator(1)], help_text="Kept of each rank's output."
+    )
+
+    class Meta:
+        verbose_name_plural = "cluster settings"
+
+    def __str__(self) -> str:
+        return f"settings of {self.cluster}"
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy.from_overrides(self.overrides)
+
+
+class CycleState(models.Model):
+    """What one cycle leaves for the next, and the lease that lets only one run at a time."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="cycle")
+    identity = models.UUIDField(default=uuid.uuid4, help_text="Keys what a worker keeps in memory for this cluster.")
+    lease = models.UUIDField(null=True)
+    leased_until = models.DateTimeField(null=True)
+    wanted = models.BooleanField(default=False, help_text="Something has changed since the last cycle began.")
+    due_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    seconds_taken = models.FloatField(null=True)
+    awake_since = models.DateTimeField(null=True, help_text="Since when cycles have run without a long gap.")
+    remembered = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"cycle of {self.cluster}"
+
+    @property
+    def memory(self) -> Memory:
+        return msgspec.convert(self.remembered, Memory, str_keys=True)
+
+
+class QueueOrder(models.Model):
+    """The waiting jobs in order. It is one row because a single start moves every job up a place."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="queue_order")
+    job_ids = models.JSONField(default=list)
+
+    def __str__(self) -> str:
+        return f"queue of {self.cluster}"

@@ -1,0 +1,98 @@
+from django.db import models
+from django.utils import timezone
+
+from budgets.models import Cluster, User
+from budgets.models.fields import one_of, validate_name
+
+
+class Executor(models.Model):
+    """A process that runs attempts on its nodes. Its token is good for those nodes alone."""
+
+    name = models.CharField(max_length=100, unique=True, validators=[validate_name])
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="executors")
+    digest = models.CharField(max_length=64, unique=True, null=True, editable=False, help_text="Empty once revoked.")
+    backend = models.CharField("back end", max_length=100, blank=True, editable=False)
+    abilities = models.JSONField(default=list, editable=False)
+    boot_id = models.CharField(max_length=100, blank=True, editable=False)
+    sequence = models.BigIntegerField(default=0, editable=False)
+    seen_at = models.DateTimeField(null=True, editable=False)
+    clock_skew = models.FloatField(null=True, editable=False, help_text="Seconds that its clock is ahead of ours.")
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class NodeState(models.TextChoices):
+    READY = "ready"
+    DRAINING = "draining"
+    DRAINED = "drained"
+    REPAIRING = "repairing"
+    QUARANTINED = "quarantined"
+    DOWN = "down"
+
+
+class Node(models.Model):
+    """Its executor describes its hardware. Its state follows from its drains and its silence: see `drains.settle`."""
+
+    name = models.CharField(max_length=100, unique=True)
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="nodes")
+    executor = models.ForeignKey(Executor, models.PROTECT, null=True, blank=True, related_name="nodes")
+    state = models.CharField(max_length=16, choices=NodeState, default=NodeState.READY)
+    devices = models.JSONField(default=list, help_text="Each GPU's index, uuid, model, memory_mb and foreign.")
+    cpus = models.PositiveIntegerField("CPUs", default=0)
+    memory_mb = models.PositiveIntegerField("memory (MB)", default=0)
+    address = models.TextField(blank=True)
+    reported_labels = models.JSONField(default=dict, blank=True)
+    assigned_labels = models.JSONField(default=dict, blank=True, help_text="These win over the reported ones.")
+    unenforced = models.JSONField(default=list, blank=True)
+    emulated = models.BooleanField(default=False, help_text="Its GPUs are pretend.")
+    set_aside = models.BooleanField(default=False, help_text="Kept for debug jobs and short work.")
+    retired = models.BooleanField(default=False, help_text="Gone for good, unless its executor reports it again.")
+    seen_at = models.DateTimeField(null=True, blank=True)
+    down = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [one_of("state", NodeState)]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def gpus(self) -> int:
+        return len(self.devices)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {**self.reported_labels, **self.assigned_labels}
+
+
+class DrainKind(models.TextChoices):
+    MANUAL = "manual"
+    CORDON = "cordon"  # Closed in the back end's own system.
+    QUARANTINE = "quarantine"
+
+
+class Drain(models.Model):
+    """One cause for a node to take no work. The node returns when none is open."""
+
+    node = models.ForeignKey(Node, models.PROTECT, related_name="drains")
+    kind = models.CharField(max_length=16, choices=DrainKind)
+    reason = models.TextField()
+    author = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    started_at = models.DateTimeField(default=timezone.now)
+    emptied_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    ended_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["node", "kind"], condition=models.Q(ended_at=None), name="one_open_drain"),
+            one_of("kind", DrainKind),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} drain of {self.node}"
