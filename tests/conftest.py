@@ -1,6 +1,40 @@
+import os
+import shutil
+
+import pytest
+import time_machine
 from hypothesis import HealthCheck, settings
+
+from tests.lab import START, Lab
+from tests.support import require
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def lab(db):
+    with time_machine.travel(START, tick=False) as clock:
+        yield Lab(clock)
+
+
+@pytest.fixture
+def page():
+    """A page in the machine's own Chromium. A script error or a blocked resource fails the test."""
+    from playwright.sync_api import sync_playwright  # noqa: PLC0415
+
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    program = require(next(filter(None, map(shutil.which, names)), None), "Chromium")
+    errors = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        page = browser.new_page()
+        page.set_default_timeout(90_000)
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+        page.on("dialog", lambda dialog: dialog.accept())
+        yield page
+        browser.close()
+    assert errors == []

@@ -20,12 +20,12 @@ def require(found, what):
     return found
 
 
-def wait_until(condition, what, seconds=90):
+def wait_until(condition, what, seconds=90, every=0.05):
     """The first true value of `condition()`. The deadline is generous: it ends a hang, and measures nothing."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(every)
     return value
 
 

@@ -1,0 +1,79 @@
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from unfold import widgets
+from unfold.admin import ModelAdmin
+
+from budgets.errors import Refusal
+from budgets.models.fields import SecondsField
+from portal.web.forms import DurationField, sentence
+
+_REFUSAL = "fairhour.refusal"
+
+
+class ServiceAdmin(ModelAdmin):  # type: ignore[misc]
+    """For classes whose `save_model` calls a service. A refusal undoes the save and comes back as a form error."""
+
+    actions = None
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        try:
+            response: HttpResponse = super().changeform_view(request, *args, **kwargs)
+        except Refusal as refusal:
+            request.META[_REFUSAL] = refusal
+            response = super().changeform_view(request, *args, **kwargs)
+        return response
+
+    def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        form_class = super().get_form(request, *args, **kwargs)
+        if not (refusal := request.META.get(_REFUSAL)):
+            return form_class
+
+        def clean(form: forms.BaseForm) -> None:
+            form.add_error(refusal.field if refusal.field in form.fields else None, sentence(refusal.message))
+
+        return type(form_class.__name__, (form_class,), {"clean": clean})
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if not isinstance(db_field, SecondsField):
+            return super().formfield_for_dbfield(db_field, request, **kwargs)
+        return DurationField(
+            required=not db_field.blank,
+            initial=db_field.get_default(),
+            help_text=db_field.help_text,
+            widget=widgets.UnfoldAdminTextInputWidget,
+        )
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+class ManagerAdmin(ServiceAdmin):
+    """Open to every manager. Its queryset limits what they see, and the services what they change."""
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return bool(self.admin_site.has_permission(request))
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.has_module_permission(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+
+class ReadOnlyAdmin(ServiceAdmin):
+    show_full_result_count = False
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+def changes_in(form: forms.BaseForm) -> dict[str, Any]:
+    return {name: form.cleaned_data[name] for name in form.changed_data}

@@ -1,0 +1,135 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+from unfold import widgets
+
+from budgets import access, caps, shares, tree
+from budgets.models import Allocation, Budget, Cap, Membership
+from portal.admin.base import ManagerAdmin, changes_in
+from portal.web.context import actor
+from portal.web.forms import PairsField
+
+
+class BranchAdmin(ManagerAdmin):
+    """Shows a manager their own branches, and offers no other budget to choose."""
+
+    budget_field = "budget"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows: QuerySet[Any] = super().get_queryset(request)
+        user = actor(request)
+        return rows if user.is_superuser else rows.filter(**{f"{self.budget_field}__in": access.managed(user)})
+
+    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.related_model is Budget:
+            managed = access.managed(actor(request))
+            offered = Q(pk__in=managed)
+            if self.model is Budget:  # A manager's top budget must be able to keep the parent that it has.
+                offered |= Q(pk__in=managed.values("parent"))
+            kwargs["queryset"] = Budget.objects.filter(offered).order_by("tree_id", "lft")
+        return super().formfield_for_foreignkey(db_field, request, **kwargs)
+
+
+class BudgetForm(forms.ModelForm[Budget]):
+    def _post_clean(self) -> None:
+        """Leave the instance as it was read: the tree's services validate and write it."""
+
+
+@admin.register(Budget)
+class BudgetAdmin(BranchAdmin):
+    form = BudgetForm
+    budget_field = "pk"
+    fields = ("name", "parent", *tree.DETAILS, "archived")
+    list_display = ("indented_name", "path", "description")
+    list_filter = ("archived",)
+    search_fields = ("path",)
+    ordering = ("tree_id", "lft")
+
+    @admin.display(description="name")
+    def indented_name(self, budget: Budget) -> str:
+        return format_html('<span style="padding-left: {}rem">{}</span>', 1.5 * budget.level, budget.name)
+
+    def save_model(self, request: HttpRequest, obj: Budget, form: forms.BaseForm, change: bool) -> None:
+        if change:
+            saved = tree.update_budget(actor(request), obj, **changes_in(form))
+        else:
+            saved = tree.create_budget(actor(request), **form.cleaned_data)
+        vars(obj).update(vars(saved))
+
+
+@admin.register(Membership)
+class MembershipAdmin(BranchAdmin):
+    list_display = ("user", "role", "budget")
+    list_filter = ("role",)
+    list_select_related = ("user", "budget")
+    search_fields = ("user__username", "budget__path")
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Membership | None = None) -> tuple[str, ...]:
+        return ("budget", "user") if obj else ()
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+    def save_model(self, request: HttpRequest, obj: Membership, form: forms.BaseForm, change: bool) -> None:
+        vars(obj).update(vars(tree.set_role(actor(request), obj.budget, obj.user, obj.role)))
+
+    def delete_model(self, request: HttpRequest, obj: Membership) -> None:
+        tree.set_role(actor(request), obj.budget, obj.user, None)
+
+
+class AllocationForm(forms.ModelForm[Allocation]):
+    percents = PairsField(
+        label="Shares",
+        required=False,
+        widget=widgets.UnfoldAdminTextareaWidget,
+        help_text="child=percent on each line, for all the parent's children at once. One left out gets nothing.",
+    )
+
+
+@admin.register(Allocation)
+class AllocationAdmin(BranchAdmin):
+    form = AllocationForm
+    budget_field = "parent"
+    list_display = ("__str__", "division", "reason", "author", "starts_at")
+    list_select_related = ("cluster", "parent", "author")
+    search_fields = ("parent__path", "reason")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Allocation]:
+        return super().get_queryset(request).prefetch_related("shares__budget")
+
+    def get_fields(self, request: HttpRequest, obj: Allocation | None = None) -> tuple[str, ...]:
+        return ("cluster", "parent", *(("division", "author", "starts_at") if obj else ("percents",)), "reason")
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    @admin.display(description="shares")
+    def division(self, allocation: Allocation) -> str:
+        return ", ".join(f"{share.budget.name} {share.percent.normalize():f}%" for share in allocation.shares.all())
+
+    def save_model(self, request: HttpRequest, obj: Allocation, form: forms.BaseForm, change: bool) -> None:
+        saved = shares.allocate(actor(request), obj.cluster, obj.parent, form.cleaned_data["percents"], obj.reason)
+        vars(obj).update(vars(saved))
+
+
+@admin.register(Cap)
+class CapAdmin(BranchAdmin):
+    budget_field = "budget__parent"
+    list_display = ("__str__", "gpus")
+    list_select_related = ("cluster", "budget", "user")
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Cap | None = None) -> tuple[str, ...]:
+        return ("cluster", "budget", "user") if obj else ()
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+    def save_model(self, request: HttpRequest, obj: Cap, form: forms.BaseForm, change: bool) -> None:
+        vars(obj).update(vars(caps.set_cap(actor(request), obj.cluster, obj.holder, obj.gpus)))
+
+    def delete_model(self, request: HttpRequest, obj: Cap) -> None:
+        caps.set_cap(actor(request), obj.cluster, obj.holder, None)

@@ -1,0 +1,29 @@
+from collections.abc import Callable
+from typing import Any
+
+from csp.constants import SELF, UNSAFE_EVAL, UNSAFE_INLINE
+from csp.decorators import csp_replace
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.utils.decorators import method_decorator
+from unfold.sites import UnfoldAdminSite
+
+
+class AdminSite(UnfoldAdminSite):  # type: ignore[misc]
+    """Open to admins and to managers, who sign in through the portal's own page."""
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        return bool(getattr(request.user, "may_administer", False))
+
+    @method_decorator(login_not_required)
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if request.user.is_authenticated and not self.has_permission(request):
+            raise PermissionDenied("The admin is for admins and managers.")
+        return redirect_to_login(request.GET.get("next", reverse("admin:index")))
+
+    def admin_view(self, view: Callable[..., HttpResponse], cacheable: bool = False) -> Any:
+        # The theme's scripts need these. The portal's own pages do without.
+        return csp_replace({"script-src": [SELF, UNSAFE_EVAL, UNSAFE_INLINE]})(super().admin_view(view, cacheable))

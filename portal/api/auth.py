@@ -1,0 +1,57 @@
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from django.contrib.auth.models import AnonymousUser
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated
+from rest_framework.request import Request
+
+from budgets.errors import Forbidden
+from budgets.models import Token, User
+from budgets.tokens import check_token
+from scheduler.credentials import check_credential
+from scheduler.models import Executor
+
+Holder = TypeVar("Holder")
+
+
+def actor(request: Request) -> User:
+    if not isinstance(request.user, User):
+        raise NotAuthenticated
+    return request.user
+
+
+class BearerAuthentication(BaseAuthentication):
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+    def holder(self, request: Request, check: Callable[[str], Holder]) -> Holder:
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise NotAuthenticated("send a token in the header `Authorization: Bearer TOKEN`")
+        try:
+            return check(secret.strip())
+        except Forbidden as refusal:
+            raise AuthenticationFailed(refusal.message) from refusal
+
+
+class TokenAuthentication(BearerAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, Token] | None:
+        if "Authorization" not in request.headers:
+            return None
+        token = self.holder(request, check_token)
+        return token.user, token
+
+
+class ExecutorAuthentication(BearerAuthentication):
+    def authenticate(self, request: Request) -> tuple[AnonymousUser, Executor]:
+        return AnonymousUser(), self.holder(request, check_credential)
+
+
+class TokenScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = TokenAuthentication
+    name = "token"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

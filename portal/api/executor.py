@@ -1,0 +1,51 @@
+"""The executors' routes. `executors.protocol` is their schema."""
+
+from typing import Any, TypeVar, cast
+
+import msgspec
+from django.http import HttpResponse
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from budgets.errors import Invalid
+from executors import protocol
+from portal.api.auth import ExecutorAuthentication
+from scheduler import logs, sync
+from scheduler.models import Executor
+
+Message = TypeVar("Message")
+
+
+def read(request: Request, kind: type[Message]) -> Message:
+    # A NUL can reach a report in a job's error text. PostgreSQL cannot store one, and the report must not be refused.
+    body = request.body.replace(b"\\u0000", b"\\ufffd")
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Invalid(f"the message does not follow protocol {protocol.VERSION}: {error}") from error
+
+
+def reply(message: Any) -> HttpResponse:
+    return HttpResponse(msgspec.json.encode(message), content_type="application/json")
+
+
+@extend_schema(exclude=True)
+class ExecutorView(APIView):
+    authentication_classes = [ExecutorAuthentication]
+    permission_classes = []
+    throttle_classes = []
+
+    @property
+    def executor(self) -> Executor:
+        return cast(Executor, self.request.auth)
+
+
+class Sync(ExecutorView):
+    def post(self, request: Request) -> HttpResponse:
+        return reply(sync.sync(self.executor, read(request, protocol.Report)))
+
+
+class Logs(ExecutorView):
+    def post(self, request: Request) -> HttpResponse:
+        return reply(logs.take_in(self.executor, read(request, list[protocol.LogChunk])))

@@ -1,0 +1,72 @@
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from portal.api import fields
+from portal.api.auth import actor
+from scheduler import drains, occupancy
+from scheduler.models import Node, NodeState
+
+
+class DeviceSerializer(serializers.Serializer[occupancy.Device]):
+    index = serializers.IntegerField()
+    uuid = serializers.CharField()
+    model = serializers.CharField()
+    memory_mb = serializers.IntegerField()
+    foreign = serializers.BooleanField(help_text="In use by a process that fairhour did not start, so not offered.")
+    held = serializers.BooleanField()
+
+
+class NodeSerializer(serializers.ModelSerializer[Node]):
+    cluster = serializers.CharField()
+    gpus = serializers.IntegerField()
+    labels = serializers.DictField(child=serializers.CharField())
+    free_gpus = serializers.SerializerMethodField()
+    devices = serializers.SerializerMethodField()
+    reason = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Node
+        fields = [
+            *("name", "cluster", "state", "reason", "gpus", "free_gpus", "cpus", "memory_mb", "labels", "emulated"),
+            *("set_aside", "seen_at", "devices"),
+        ]
+
+    def get_free_gpus(self, node: Node) -> int:
+        return occupancy.NodeUse.of(node).free_gpus
+
+    @extend_schema_field(DeviceSerializer(many=True))
+    def get_devices(self, node: Node) -> object:
+        return DeviceSerializer(occupancy.NodeUse.of(node).devices, many=True).data  # type: ignore[arg-type]
+
+    def get_reason(self, node: Node) -> str:
+        return occupancy.NodeUse.of(node).reason
+
+
+class NodeFilter(filters.FilterSet):
+    cluster = filters.CharFilter("cluster__name")
+    state = filters.MultipleChoiceFilter(choices=NodeState.choices, distinct=False)
+
+
+class Nodes(viewsets.ReadOnlyModelViewSet[Node]):
+    queryset = occupancy.nodes_with_use()
+    serializer_class = NodeSerializer
+    filterset_class = NodeFilter
+    lookup_field = "name"
+    lookup_value_regex = "[^/]+"
+
+    @extend_schema(request=fields.Reason)
+    @action(detail=True, methods=["post"])
+    def drain(self, request: Request, name: str) -> Response:
+        """It takes no new job, and each of its jobs is stopped as its protection ends."""
+        drains.drain(actor(request), self.get_object(), **fields.Reason.read(request.data))
+        return self.retrieve(request)
+
+    @extend_schema(request=fields.Reason)
+    @action(detail=True, methods=["post"])
+    def resume(self, request: Request, name: str) -> Response:
+        drains.resume(actor(request), self.get_object(), **fields.Reason.read(request.data))
+        return self.retrieve(request)

@@ -1,0 +1,39 @@
+"""The portal's Celery app. Cycles have a queue and a worker of their own, which slow work can never occupy."""
+
+import os
+import warnings
+
+from celery import signals
+from celery.exceptions import SecurityWarning
+from celery.fixups.django import fixup
+from django.conf import settings
+
+from executors.broker import make_app
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+os.environ.setdefault("CELERY_SKIP_CHECKS", "1")  # `manage.py` runs them; in a worker they only load every page.
+warnings.filterwarnings("ignore", "You're running the worker with superuser", SecurityWarning)  # `up` says so itself.
+
+CYCLE_QUEUE, BACKGROUND_QUEUE = "cycle", "background"
+SECONDS_BETWEEN = {
+    "scheduler.tick": 1,
+}
+
+app = make_app("fairhour", settings.BROKER_URL, prefix="fairhour:portal:")
+app.conf.update(
+    imports=["scheduler.tasks"],
+    task_default_queue=BACKGROUND_QUEUE,
+    task_routes={"scheduler.tick": {"queue": CYCLE_QUEUE}, "scheduler.cycle": {"queue": CYCLE_QUEUE}},
+    beat_scheduler="celery.beat:Scheduler",  # In memory: every entry is a short interval, so nothing needs keeping.
+    beat_schedule={
+        task: {"task": task, "schedule": seconds, "options": {"expires": 10 * seconds}}
+        for task, seconds in SECONDS_BETWEEN.items()
+    },
+)
+app.set_default()
+fixup(app)
+
+
+@signals.setup_logging.connect
+def keep_django_logging(**_: object) -> None:
+    """Having a receiver is what stops Celery from configuring logging itself."""

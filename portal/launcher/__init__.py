@@ -1,0 +1,1 @@
+"""`manage.py up`: a whole installation on one machine."""

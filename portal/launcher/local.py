@@ -1,0 +1,90 @@
+"""The rows and files of a one-machine installation."""
+
+import fcntl
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management import CommandError
+from django.db import transaction
+
+from budgets import shares, tree
+from budgets.models import Budget, Cluster, User
+from scheduler import clusters, credentials
+from scheduler.engine import Policy
+from scheduler.models import CycleState, Node
+
+CLUSTER = EXECUTOR = "local"
+WATCHABLE = {"least_min_runtime": 1, "default_grace": 5}  # So that a preemption on pretend GPUs takes seconds.
+
+
+@contextmanager
+def only_one() -> Iterator[None]:
+    with (settings.HOME / "up.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CommandError(f"fairhour is already running from {settings.HOME}") from None
+        yield
+
+
+@transaction.atomic
+def set_up() -> dict[str, str]:
+    """Create whatever a first start lacks. Returns the logins that it made."""
+    logins = {}
+    if not User.objects.filter(is_superuser=True, is_active=True).exists():
+        logins["admin"] = renew_login("admin", is_superuser=True, is_active=True)
+    if not Cluster.objects.exists():
+        cluster = clusters.create_cluster(admin(), CLUSTER)
+        if not Budget.objects.exists():
+            tree.create_budget(admin(), "general", None)
+            shares.allocate(admin(), cluster, None, {"general": 100}, "A new installation")
+    return logins
+
+
+def renew_login(username: str, **flags: bool) -> str:
+    user, _ = User.objects.update_or_create(username=username, defaults=flags)
+    password = secrets.token_hex(8)
+    user.set_password(password)
+    user.save()
+    return password
+
+
+def admin() -> User:
+    return User.objects.filter(is_superuser=True, is_active=True).earliest("pk")
+
+
+@transaction.atomic
+def prepare_cluster(emulated: bool, with_executor: bool) -> None:
+    CycleState.objects.update(finished_at=None, due_at=None)
+    if not with_executor:
+        return
+    cluster = Cluster.objects.filter(name=CLUSTER).first() or clusters.create_cluster(admin(), CLUSTER)
+    nodes = Node.objects.filter(executor__name=EXECUTOR)
+    # Only a switch between pretend and real GPUs touches the policy, so an admin's own values outlast a restart.
+    if emulated != nodes.filter(emulated=True, retired=False).exists():
+        values = WATCHABLE if emulated else {name: getattr(Policy(), name) for name in WATCHABLE}
+        if emulated or nodes.exists():
+            clusters.configure(admin(), cluster, policy=values, reason="Pretend GPUs" if emulated else "Real GPUs")
+    nodes.update(retired=True)  # Its first report brings back those that it still has.
+
+
+def write_credential() -> Path:
+    path = settings.HOME / "executor-token"
+    path.touch(mode=0o600)
+    path.write_text(credentials.issue_credential(admin(), Cluster.objects.get(name=CLUSTER), EXECUTOR))
+    return path
+
+
+def nodes_seen_since(moment: datetime) -> bool:
+    return Node.objects.filter(executor__name=EXECUTOR, retired=False, seen_at__gte=moment).exists()
+
+
+def describe_gpus() -> str:
+    nodes = list(Node.objects.filter(executor__name=EXECUTOR, retired=False))
+    if not (count := sum(node.gpus for node in nodes)):
+        return "It found no GPU here: --emulate 2x8 gives it pretend ones."
+    return f"It has {count} {'pretend' if nodes[0].emulated else 'real'} GPU{'s' * (count != 1)}."

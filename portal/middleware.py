@@ -1,0 +1,65 @@
+from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect, render, resolve_url
+from django.utils import timezone
+from django.utils.http import url_has_allowed_host_and_scheme
+from django_htmx.http import HttpResponseClientRefresh
+
+from budgets.errors import Forbidden, Refusal
+from portal.web.forms import sentence
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def refuse_unreadable(get_response: View) -> View:
+    """Turn away, before any view, what no view could use: PostgreSQL cannot even compare text that holds a NUL."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            return JsonResponse({"detail": "the address holds a NUL character"}, status=400)
+        length, limit = request.META.get("CONTENT_LENGTH") or "0", settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        if request.path.startswith("/api/") and length.isdigit() and int(length) > limit:
+            return JsonResponse({"detail": f"the request is over the limit of {limit // 2**20} MB"}, status=413)
+        return get_response(request)
+
+    return middleware
+
+
+class PageMiddleware:
+    """What every page shares: the reader's time zone, and refusals shown as messages."""
+
+    def __init__(self, get_response: View) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        with timezone.override(None if request.path.startswith("/api/") else _readers_zone(request)):
+            response = self.get_response(request)
+        to_login = response.get("Location", "").startswith(resolve_url(settings.LOGIN_URL))
+        # Otherwise a live page whose login has expired would show the sign-in form inside itself.
+        return HttpResponseClientRefresh() if to_login and "HX-Request" in request.headers else response
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not isinstance(error, Refusal):
+            return None
+        if isinstance(error, Forbidden):
+            return render(request, "403.html", {"exception": PermissionDenied(sentence(error.message))}, status=403)
+        back = request.headers.get("Referer", "")
+        if request.method == "POST" and url_has_allowed_host_and_scheme(back, {request.get_host()}):
+            messages.error(request, sentence(error.message))
+            return redirect(back)
+        return render(request, "400.html", {"cause": sentence(error.message)}, status=400)
+
+
+def _readers_zone(request: HttpRequest) -> ZoneInfo | None:
+    """portal.js sets the cookie."""
+    if name := request.COOKIES.get("zone"):
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(unquote(name))
+    return None

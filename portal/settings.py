@@ -1,0 +1,186 @@
+"""Settings come from the environment; docs/deployment.md lists the variables."""
+
+import importlib.util
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import environ
+from csp.constants import NONE, SELF, UNSAFE_INLINE
+from django.core.exceptions import ImproperlyConfigured
+
+from portal import installation
+
+django_stubs_ext.monkeypatch()
+env = environ.Env()
+
+# The installation. A demo has its own folder, database and broker, whatever the environment names.
+
+DEMO: bool = env.bool("FAIRHOUR_DEMO", False)
+PRODUCTION: bool = env.bool("FAIRHOUR_PRODUCTION", False) and not DEMO
+HOME: Path = installation.state_folder(DEMO)
+PUBLIC_URL: str = env.str("FAIRHOUR_PUBLIC_URL", "").rstrip("/")
+BROKER_URL: str = (not DEMO and env.str("REDIS_URL", "")) or f"folder://{HOME / 'broker'}"
+DATABASES = {"default": installation.database("" if DEMO else env.str("DATABASE_URL", ""), HOME)}
+
+if PRODUCTION and (
+    missing := [name for name in ("FAIRHOUR_SECRET_KEY", "FAIRHOUR_PUBLIC_URL") if not env.str(name, "")]
+):
+    raise ImproperlyConfigured(f"FAIRHOUR_PRODUCTION needs {' and '.join(missing)}")
+SECRET_KEY: str = env.str("FAIRHOUR_SECRET_KEY", "") or installation.stored_secret_key(HOME)
+SECRET_KEY_FALLBACKS: list[str] = env.list("FAIRHOUR_OLD_SECRET_KEYS", default=[])
+
+# Django.
+
+INSTALLED_APPS = [
+    "portal",
+    "budgets",
+    "scheduler",
+    "unfold.apps.BasicAppConfig",
+    "portal.apps.AdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django.contrib.humanize",
+    "django.forms",
+    "django_filters",
+    "django_htmx",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "mptt",
+    "rest_framework",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "portal.middleware.refuse_unreadable",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "portal.middleware.PageMiddleware",
+]
+ROOT_URLCONF = "portal.urls"
+WSGI_APPLICATION = "portal.wsgi.application"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+FORM_RENDERER = "portal.web.forms.Renderer"
+
+# In a checkout the templates are at the top level. The wheel installs them inside `portal`, as its app templates.
+_PACKAGE = Path(__file__).resolve().parent
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [] if (_PACKAGE / "templates").is_dir() else [_PACKAGE.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["portal.templatetags.fairhour"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "portal.web.context.portal",
+            ],
+        },
+    }
+]
+
+# Static files are served from their packages: there is no build step, and pages load nothing from outside.
+_PLOTLY = importlib.util.find_spec("plotly")
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [("plotly", Path(_PLOTLY.origin).parent / "package_data")] if _PLOTLY and _PLOTLY.origin else []
+WHITENOISE_USE_FINDERS = True
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["console"], "level": env.str("FAIRHOUR_LOG_LEVEL", "WARNING")},
+    "loggers": {"django.request": {"level": "ERROR"}},
+}
+
+# Signing in.
+
+AUTH_USER_MODEL = "budgets.User"
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = "/"
+LOGOUT_REDIRECT_URL = "login"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+SESSION_COOKIE_NAME = "fairhour_demo" if DEMO else "fairhour"
+
+# Security.
+
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("FAIRHOUR_ALLOWED_HOSTS", default=[])]
+if PUBLIC_URL:
+    ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+if PRODUCTION:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
+    SECURE_HSTS_SECONDS = 365 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "style-src": [SELF, UNSAFE_INLINE],  # Plotly writes styles into its charts.
+        "img-src": [SELF, "data:", "blob:"],
+        "object-src": [NONE],
+        "base-uri": [NONE],
+        "frame-ancestors": [NONE],
+    }
+}
+
+# The API.
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["portal.api.auth.TokenAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["portal.api.parsing.JSONParser"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "portal.api.parsing.LenientNegotiation",
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "portal.api.paging.Paging",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "portal.api.errors.handle",
+    "COERCE_DECIMAL_TO_STRING": False,
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "fairhour",
+    "DESCRIPTION": "Budgets, jobs and nodes. Make a token on the account page, then press Authorize.",
+    "VERSION": "1",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
+    "ENUM_NAME_OVERRIDES": {"JobState": "scheduler.models.JobState", "NodeState": "scheduler.models.NodeState"},
+}
+
+# The admin, in the portal's colours.
+
+_TEAL = ("f0fdfa", "ccfbf1", "99f6e4", "5eead4", "2dd4bf", "14b8a6", "0f766e", "115e59", "134e4a", "0b3b38", "042f2e")
+UNFOLD = {
+    "SITE_TITLE": "fairhour",
+    "SITE_HEADER": "fairhour",
+    "SITE_ICON": f"{STATIC_URL}fairhour/mark.svg",
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}fairhour/mark.svg"}],
+    "SHOW_HISTORY": False,
+    "ENVIRONMENT": ["Demo", "warning"] if DEMO else None,
+    "COLORS": {"primary": {str(k): f"#{v}" for k, v in zip((50, *range(100, 1000, 100), 950), _TEAL, strict=True)}},
+}

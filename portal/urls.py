@@ -1,0 +1,17 @@
+from django.contrib import admin
+from django.urls import include, path
+from django.views.generic import RedirectView
+
+from portal.web import health
+
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="jobs:list"), name="home"),
+    path("", include("portal.web.account.urls")),
+    path("jobs/", include("portal.web.jobs.urls")),
+    path("budgets/", include("portal.web.budgets.urls")),
+    path("nodes/", include("portal.web.nodes.urls")),
+    path("reports/", include("portal.web.reports.urls")),
+    path("healthz", health.healthz, name="healthz"),
+    path("api/v1/", include("portal.api.urls")),
+    path("admin/", admin.site.urls),
+]

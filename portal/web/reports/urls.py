@@ -1,0 +1,6 @@
+from django.urls import path
+
+from portal.web.reports import views
+
+app_name = "reports"
+urlpatterns = [path("", views.utilization_page, name="utilization")]
