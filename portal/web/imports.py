@@ -51,7 +51,7 @@ class _FilesInput(forms.FileInput):
 class _FilesField(forms.Field):
     widget = _FilesInput
 
-    def to_python(self, value: list[UploadedFile] | UploadedFile | None) -> list[Source]:
+    def to_python(self, value: Any) -> list[Source]:
         sources: list[Source] = []
         try:
             for upload in [value] if isinstance(value, UploadedFile) else value or []:
@@ -88,7 +88,9 @@ class AnalyzeForm(_ReadingForm):
 
 
 class ImportForm(_ReadingForm):
-    files = _FilesField(help_text="Any number, in any order.", error_messages={"required": "Choose a file."})
+    uploads = _FilesField(
+        label="Files", help_text="Any number, in any order.", error_messages={"required": "Choose a file."}
+    )
     reason = forms.CharField(
         max_length=500, required=False, help_text="For the audit log. By default, the files' names."
     )
@@ -129,7 +131,7 @@ def export(request: HttpRequest, table: str, kind: str) -> HttpResponse:
 
 
 def _import(admin: User, cluster: Cluster, form: _ReadingForm) -> dict[str, Any]:
-    lab, stale = read_lab(form.cleaned_data["files"], form.options()), None
+    lab, stale = read_lab(form.cleaned_data["uploads"], form.options()), None
     if previewed := form.cleaned_data["previewed"]:
         try:
             return {"outcome": apply_import(admin, cluster, lab, form.cleaned_data["reason"], previewed), "done": True}

@@ -1,11 +1,10 @@
 """Read a job history, in whichever form it comes."""
 
-from collections.abc import Mapping
-from datetime import UTC, tzinfo
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 
+from scheduler.history.options import Options
 from scheduler.history.records import History, Record, identity
 from scheduler.history.sacct_json import json_records
 from scheduler.history.table import table_records
@@ -13,22 +12,18 @@ from scheduler.tables import Source
 from scheduler.tables.errors import some
 from scheduler.tables.header import lookalikes
 from scheduler.tables.source import MIB
-from scheduler.tables.values import DateStyle
 
 LARGEST_HISTORY = 2048 * MIB
 MOST_RECORDS = 5_000_000
 
 
-def read_history(
-    file: Source | Path, zone: tzinfo = UTC, dates: DateStyle | None = None, columns: Mapping[str, str] | None = None
-) -> History:
-    """`zone` is that of times with no offset. `columns` maps our names to the file's own headings."""
+def read_history(file: Source | Path, options: Options | None = None) -> History:
     source = Source(file, limit=LARGEST_HISTORY) if isinstance(file, Path) else file
     history = History(source.name)
     if source.opening().lstrip().startswith(("{", "[")):
         records = json_records(source, history)
     else:
-        records = table_records(source, history, zone, dates, columns or {})
+        records = table_records(source, history, options or Options())
     history.records = list(islice(records, MOST_RECORDS + 1))
     if len(history.records) > MOST_RECORDS:
         raise source.error(f"is over the limit of {MOST_RECORDS:,} jobs and attempts: export a shorter period")

@@ -2,18 +2,17 @@
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from datetime import tzinfo
+from collections.abc import Iterator
 
 from budgets.errors import Invalid
 from budgets.units import HOUR, LONGEST_DURATION, MINUTE
 from scheduler.history import slurm
 from scheduler.history.mend import Mender
+from scheduler.history.options import Options
 from scheduler.history.records import MOST_GPUS, NO_ID, NOBODY, History, Record
 from scheduler.tables import Column, FileError, MissingColumns, Row, Source, Table
 from scheduler.tables.errors import Ambiguous, quoted
 from scheduler.tables.header import key
-from scheduler.tables.values import DateStyle
 
 _NAMES = {
     "id": "JobID, JobIDRaw, job, job number, jid",
@@ -47,11 +46,9 @@ _NAMED_STEPS = (".batch", ".extern", ".interactive")
 _THOUSANDS = re.compile(r"([0-9]{1,4}(?:\.[0-9]{1,2})?)K")  # How sacct prints 1024 nodes and more.
 
 
-def table_records(
-    source: Source, history: History, zone: tzinfo, dates: DateStyle | None, columns: Mapping[str, str]
-) -> Iterator[Record]:
+def table_records(source: Source, history: History, options: Options) -> Iterator[Record]:
     """A record whose `seconds` is negative was still running, for a time that the row does not tell."""
-    table = _open(source, zone, dates, columns)
+    table = _open(source, options)
     history.skipped, history.notes = table.skipped, table.grid.notes
     from_slurm = any(name in table for name in ("tres", "gres", "requested"))
     if from_slurm:
@@ -72,7 +69,8 @@ def table_records(
             table.skipped.add(row.line, error.cause)
 
 
-def _open(source: Source, zone: tzinfo, dates: DateStyle | None, columns: Mapping[str, str]) -> Table:
+def _open(source: Source, options: Options) -> Table:
+    columns = options.columns
     if unknown := [name for name in columns if name not in _NAMES]:
         raise Invalid(f"{quoted(unknown[0])} is not a column that can be mapped: choose from {', '.join(_NAMES)}")
     # A mapped column is the only source of what it tells, and is not also taken for what its name suggests.
@@ -80,7 +78,7 @@ def _open(source: Source, zone: tzinfo, dates: DateStyle | None, columns: Mappin
     wanted = [column for column in COLUMNS if column.name not in {*columns, *rivals}]
     wanted += [Column(name, heading=heading) for name, heading in columns.items()]
     try:
-        table = Table(source, wanted, zone=zone, dates=dates, lenient=True)
+        table = Table(source, wanted, zone=options.zone, dates=options.dates, lenient=True)
     except MissingColumns as error:
         if columns:
             raise

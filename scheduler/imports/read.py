@@ -1,17 +1,16 @@
 """Tell what each file is by its content, and read them all into one `Lab`."""
 
-from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, tzinfo
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 from scheduler.history import table as job_table
+from scheduler.history.options import Options
 from scheduler.history.read import read_history
 from scheduler.imports import accounts, sheets, slurm_conf
 from scheduler.imports.lab import Lab
 from scheduler.tables import Column, MissingColumns, Source, Table
 from scheduler.tables.header import key, known_keys
 from scheduler.tables.source import MIB
-from scheduler.tables.values import DateStyle
 
 LARGEST_DESCRIPTION = 64 * MIB  # Of any file but a job history.
 
@@ -22,21 +21,16 @@ _KINDS = (
 )
 
 
-def read_lab(
-    sources: Iterable[Source],
-    zone: tzinfo = UTC,
-    dates: DateStyle | None = None,
-    columns: Mapping[str, str] | None = None,
-) -> Lab:
-    """The options are those of `read_history`, for the files that are job histories."""
-    lab = Lab()
+def read_lab(sources: Iterable[Source], options: Options | None = None) -> Lab:
+    """The options are for those files that are job histories."""
+    lab, options = Lab(), options or Options()
     for source in sources:
         lab.files.append(source.name)
-        if read := _reader(source, bool(columns)):
+        if read := _reader(source, bool(options.columns)):
             source.check_size(source.size, limit=LARGEST_DESCRIPTION)
             read(source, lab)
         else:
-            lab.histories.append(history := read_history(source, zone, dates, columns))
+            lab.histories.append(history := read_history(source, options))
             lab.notes += [f"{source.name}: {note}" for note in history.notes]
     return lab
 

@@ -3,6 +3,7 @@
 import json
 
 from scheduler.history.analysis import analyze
+from scheduler.history.options import Options
 from scheduler.history.read import read_history
 from tests.scheduler.tables.files import source
 
@@ -23,7 +24,7 @@ BY_ACCOUNT = {"llm": 16 * 3 * 3600, "vision": 600 + 6 * 600}
 
 
 def analysis_of(content, **options):
-    return analyze(read_history(source(content, "jobs.txt"), **options))
+    return analyze(read_history(source(content, "jobs.txt"), Options(**options)))
 
 
 def by_account(analysis):

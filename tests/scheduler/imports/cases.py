@@ -77,5 +77,5 @@ SwitchName=leaf2 Nodes=gpu[10-11]
 BLOCKS = "BlockName=b1 Nodes=gpu[09-10]\nBlockSizes=2\n"
 
 
-def lab_of(*contents, **options):
-    return read_lab([source(content, f"file{number}") for number, content in enumerate(contents, 1)], **options)
+def lab_of(*contents):
+    return read_lab([source(content, f"file{number}") for number, content in enumerate(contents, 1)])
