@@ -94,7 +94,7 @@ def make_app(name: str, broker_url: str, prefix: str) -> Celery:
     options: dict[str, Any] = {"global_keyprefix": prefix, "max_retries": 0}
     if broker_url.startswith(FOLDER_SCHEME):
         options["folder"] = broker_url.removeprefix(FOLDER_SCHEME)
-        broker_url = FOLDER_SCHEME
+        broker_url = FOLDER_SCHEME + "localhost"
     else:
         options |= {"socket_timeout": SOCKET_TIMEOUT, "socket_connect_timeout": SOCKET_TIMEOUT}
     app = Celery(name, set_as_current=False, fixups=[])

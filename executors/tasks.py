@@ -24,6 +24,7 @@ def start_worker(name: str, broker_url: str, sync: Callable[[], None]) -> None:
         sync()
 
     def work() -> None:
+        app.set_current()
         while True:
             try:
                 app.WorkController(

@@ -108,9 +108,7 @@ class Contract:
 
     def test_the_ranks_of_a_gang_agree_on_where_to_meet(self, portal, job):
         need(portal, Ability.GANGS)
-        nodes = portal.node_names()[:2]
-        if len(nodes) < 2:
-            pytest.skip("needs two nodes")
+        nodes = (portal.node_names() * 2)[:2]  # Both on one node, where there is only one.
         attempt = portal.submit(f"env; {FOREVER}", nodes=nodes, **job)
         envs = [variables(portal.wait_for_log(attempt, "ready", rank)) for rank in (0, 1)]
         leader = portal.ranks[attempt, 0]
