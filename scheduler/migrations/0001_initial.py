@@ -146,6 +146,28 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="TallyState",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="budgets.cluster",
+                    ),
+                ),
+                ("until", models.BigIntegerField(help_text="Later figures are worked out on demand.")),
+                (
+                    "stale_from",
+                    models.BigIntegerField(help_text="The days from this one on are to be added up again.", null=True),
+                ),
+                ("last_charge", models.BigIntegerField(default=0)),
+                ("parents", models.JSONField(default=dict, help_text="The tree that the tallies follow.")),
+            ],
+        ),
+        migrations.CreateModel(
             name="Executor",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -597,6 +619,129 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("step", models.PositiveIntegerField()),
+                ("start", models.BigIntegerField(help_text="In epoch seconds.")),
+                ("allotted", models.FloatField()),
+                ("protected", models.FloatField()),
+                ("ripe", models.FloatField()),
+                ("unbudgeted", models.FloatField()),
+                ("held", models.FloatField()),
+                ("unmet", models.FloatField()),
+                ("owed", models.FloatField()),
+                ("borrowed", models.FloatField()),
+                ("watched", models.FloatField()),
+                ("busy", models.FloatField()),
+                ("lost", models.FloatField()),
+                ("preempted", models.FloatField()),
+                ("drained", models.FloatField()),
+                ("faulted", models.FloatField()),
+                ("finished", models.FloatField()),
+                ("declared", models.FloatField()),
+                ("ran", models.FloatField()),
+                ("sampled", models.FloatField()),
+                ("idle_whole", models.FloatField()),
+                ("idle_scattered", models.FloatField()),
+                ("users", models.JSONField()),
+                ("waits", models.JSONField()),
+                (
+                    "budget",
+                    models.ForeignKey(
+                        db_index=False,
+                        help_text="Empty: the whole cluster.",
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="budgets.budget",
+                    ),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="budgets.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "tallies",
+            },
+        ),
+        migrations.CreateModel(
+            name="WhatIf",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("shares", models.JSONField(help_text="The proposed percent of each of the parent's children, by id.")),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("succeeded", "Succeeded"),
+                            ("failed", "Failed"),
+                        ],
+                        default="queued",
+                        max_length=16,
+                    ),
+                ),
+                ("progress", models.PositiveSmallIntegerField(default=0, help_text="From 0 to 100.")),
+                ("started_at", models.DateTimeField(null=True)),
+                ("since", models.DateTimeField(help_text="The replay runs from here to `created_at`.", null=True)),
+                ("jobs", models.PositiveIntegerField(help_text="How many were replayed.", null=True)),
+                ("projects", models.JSONField(default=list)),
+                ("error", models.TextField(blank=True)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="budgets.cluster"
+                    ),
+                ),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="budgets.budget"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="ClusterSample",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField()),
+                ("in_service", models.PositiveIntegerField()),
+                ("idle_whole", models.PositiveIntegerField(help_text="Idle GPUs on nodes where none is held.")),
+                ("idle_scattered", models.PositiveIntegerField(help_text="Idle GPUs on partly used nodes.")),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="budgets.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [models.Index(fields=["cluster", "at"], name="scheduler_c_cluster_70d54c_idx")],
+            },
+        ),
         migrations.AddIndex(
             model_name="job",
             index=models.Index(fields=["cluster", "state"], name="scheduler_j_cluster_2cb252_idx"),
@@ -696,5 +841,20 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="logchunk",
             constraint=models.UniqueConstraint(fields=("rank", "start"), name="log_chunks_start_once"),
+        ),
+        migrations.AddIndex(
+            model_name="tally",
+            index=models.Index(fields=["cluster", "step", "budget", "start"], name="scheduler_t_cluster_3c2c40_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="tally",
+            index=models.Index(fields=["step", "start"], name="scheduler_t_step_13b29f_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="whatif",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("state__in", ["queued", "running", "succeeded", "failed"])),
+                name="whatif_state_is_known",
+            ),
         ),
     ]
