@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -50,15 +50,15 @@ def save_changes(
     before = {name: getattr(row, name) for name in after}
     for name, value in after.items():
         setattr(row, name, value)
-    validate(row)
+    validate(row, exclude={field.name for field in row._meta.fields} - after.keys())
     row.save(update_fields=list(after))
     record(actor, action, row, budget=budget, reason=reason, before=_plain(before), after=_plain(after))
 
 
-def validate(row: models.Model) -> None:
+def validate(row: models.Model, exclude: Collection[str] = ()) -> None:
     """Apply the model's own field rules, as a refusal."""
     try:
-        row.full_clean(validate_unique=False, validate_constraints=False)
+        row.full_clean(exclude, validate_unique=False, validate_constraints=False)
     except ValidationError as error:
         field, messages = next(iter(error.message_dict.items()))
         raise Invalid(messages[0], None if field == NON_FIELD_ERRORS else field) from error

@@ -11,6 +11,7 @@ urlpatterns = [
     path("budgets/", include("portal.web.budgets.urls")),
     path("nodes/", include("portal.web.nodes.urls")),
     path("reports/", include("portal.web.reports.urls")),
+    path("import/", include("portal.web.imports")),
     path("healthz", health.healthz, name="healthz"),
     path("api/v1/", include("portal.api.urls")),
     path("admin/", admin.site.urls),

@@ -23,7 +23,23 @@ def sentence(message: str) -> str:
     return opened if opened.endswith((".", "?")) else f"{opened}."
 
 
-_OPENERS = {"a", "an", "give", "job", "name", "no", "one", "only", "the", "there", "this", "you", "your"}
+_OPENERS = {
+    "a",
+    "an",
+    "give",
+    "job",
+    "name",
+    "no",
+    "one",
+    "only",
+    "somebody",
+    "the",
+    "these",
+    "there",
+    "this",
+    "you",
+    "your",
+}
 
 
 @contextmanager

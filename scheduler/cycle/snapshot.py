@@ -2,14 +2,16 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Min, Q
+from msgspec.structs import replace
 
 from budgets import shares
+from budgets.errors import Invalid
 from budgets.locks import cluster_transaction
 from budgets.models import Budget, Cluster
 from scheduler import engine
@@ -40,19 +42,20 @@ def read_snapshot(state: CycleState, now: datetime) -> View:
         usage = usage_book(state, now)
         attempts = _attempts(cluster, now)
     running = {attempt.job.id for attempt in attempts}
+    nodes = read_nodes(cluster, now)
     jobs, reasons, unplannable = [], {}, []
     ready = Job.objects.filter(Q(not_before=None) | Q(not_before__lte=now), cluster=cluster, state=JobState.QUEUED)
     for row in ready.order_by().values_list(*JOB_COLUMNS, named=True):
         try:
             if row.id not in running:
-                jobs.append(_job(row))
+                jobs.append(_with_a_way_to_run(_job(row), nodes, cluster.settings.policy))
                 reasons[row.id] = row.reason
         except Exception:
             log.exception("Job %s cannot be read", row.id)
             unplannable.append(row.id)
     user_caps = cluster.caps.exclude(user=None).values_list("user_id", "gpus")
     snapshot = engine.Snapshot(
-        nodes=read_nodes(cluster, now),
+        nodes=nodes,
         budgets=read_budgets(cluster, now),
         attempts=attempts,
         waiting=engine.Backlog(jobs),
@@ -124,6 +127,17 @@ def _job(row: Any) -> engine.Job:
         interrupted_on=tuple(row.interrupted_on or ()),
         avoid=tuple(row.avoid or ()),
     )
+
+
+def _with_a_way_to_run(job: engine.Job, nodes: Sequence[engine.Node], policy: engine.Policy) -> engine.Job:
+    """A job that needs the nodes where its launch failed tries them again, and so is held in the end."""
+    if job.avoid:
+        others = [node for node in nodes if node.name not in job.avoid and node.state is engine.NodeState.READY]
+        try:
+            engine.check_shape(job.shape, others, policy)
+        except Invalid:
+            return replace(job, avoid=())
+    return job
 
 
 def _attempts(cluster: Cluster, now: datetime) -> list[engine.Attempt]:
