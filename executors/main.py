@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 def main(argv: list[str]) -> int:
     """Run until SIGINT or SIGTERM. Jobs are left running, for the next executor to adopt."""
     logging.basicConfig(format="%(asctime)s executor: %(message)s")
-    logging.getLogger("executors").setLevel(logging.INFO)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:
@@ -46,6 +45,7 @@ def _interrupt(*_: object) -> None:
 
 
 def _serve(options: argparse.Namespace, stack: ExitStack) -> None:
+    logging.getLogger("executors").setLevel(logging.WARNING if options.quiet else logging.INFO)
     _claim(options.state, stack)
     me = identify(options)
     options.url = me.url
@@ -97,7 +97,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add("--state", type=_absolute, default=_default_state(), metavar="DIR", help="its own folder (%(default)s)")
     add("--enrol", metavar="TOKEN", help="join with a one-time enrolment token")
     add("--token-file", type=Path, metavar="FILE", help="use the executor token in this file instead")
-    add("--broker", type=_broker_url, metavar="URL", help="redis://... or folder:///... (default: as the portal says)")
+    broker = os.environ.get("FAIRHOUR_BROKER_URL")
+    add("--broker", type=_broker_url, default=broker, metavar="URL", help="or $FAIRHOUR_BROKER_URL; else the portal's")
+    add("--quiet", action="store_true", help="log only warnings")
     backends.load(chooser.parse_known_args(argv)[0].backend).add_arguments(parser)
     return parser.parse_args(argv)
 

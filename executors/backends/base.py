@@ -3,6 +3,7 @@
 The executor keeps the journal, talks to the portal and decides what to start and stop. A back end only translates.
 """
 
+import socket
 from abc import ABC, abstractmethod
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
@@ -100,6 +101,10 @@ class Backend(ABC):
     @abstractmethod
     def forget(self, key: Key) -> None:
         """Remove all trace of a rank that has exited or is missing."""
+
+    def connect(self, key: Key, port: int | None) -> socket.socket:
+        """A connection to a port of a rank, or with None to its terminal. Called from any thread; raises `OSError`."""
+        raise ConnectionRefusedError("this cluster's back end has no terminals or forwarded ports")
 
     def tend(self, order: NodeOrder) -> None:  # noqa: B027
         """Mirror `order.closed` as a cordon, and run `order.repair`. Called after every sync, changed or not."""

@@ -14,15 +14,20 @@ from typing import Any
 VERSION = 1
 LONGEST_LINE = 8 * 2**20
 
+SHELL = ["/bin/sh", "-c", 'for s in "$SHELL" bash sh; do command -v "$s" >/dev/null && exec "$s" -i; done']
+
 Message = dict[str, Any]
 
 
-def listen() -> tuple[str, socket.socket]:
-    name = f"fairhour-{os.urandom(16).hex()}"
+def new_name() -> str:
+    return f"fairhour-{os.urandom(16).hex()}"
+
+
+def listen(name: str) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
     listener.bind("\0" + name)
     listener.listen()
-    return name, listener
+    return listener
 
 
 def peer_uid(connection: socket.socket) -> int:

@@ -6,7 +6,6 @@ control socket. The nursery ends with its executor; the supervisors do not.
 
 import asyncio
 import gc
-import json
 import os
 import signal
 import socket
@@ -43,7 +42,7 @@ def _supervise(spec_fd: int, status_fd: int, listener_fd: int) -> NoReturn:
         os.setsid()
         os.dup2(1, 2)  # Or whoever reads the executor's errors would wait for the job to end.
         with os.fdopen(spec_fd, "rb") as file:
-            spec = Spec(**json.load(file))
+            spec = Spec.from_json(file.read())
         asyncio.new_event_loop().run_until_complete(run())
     except Exception:
         status.add(status_fd, detail=f"its supervisor failed: {traceback.format_exc(limit=-1)}")

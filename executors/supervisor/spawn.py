@@ -37,7 +37,7 @@ async def spawn(spec: Spec, tree: Tree, stdio: Sequence[int]) -> Child:
     """Returns once the command is running. A hung file system holds up the child alone, which can still be killed."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with ours:
-        with theirs, _failing("bad_node", "cannot start a process"):
+        with theirs, failing("bad_node", "cannot start a process"):
             pid = os.fork()
             if pid == 0:
                 _become(spec, stdio, theirs.fileno())
@@ -63,7 +63,7 @@ async def readable(fd: int) -> None:
 
 
 @contextmanager
-def _failing(cause: str, what: str) -> Iterator[None]:
+def failing(cause: str, what: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
@@ -87,9 +87,9 @@ def _become(spec: Spec, stdio: Sequence[int], report_fd: int) -> NoReturn:
 def _confine(spec: Spec) -> None:
     os.setsid()
     if os.isatty(0):
-        with _failing("bad_node", "cannot set up the terminal"):
+        with failing("bad_node", "cannot set up the terminal"):
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    with _failing("bad_node", "cannot join the cgroup"):
+    with failing("bad_node", "cannot join the cgroup"):
         for cgroup in spec.cgroups:
             Path(cgroup, "cgroup.procs").write_text("0")
     # RDMA, and so NCCL, pins memory. Without the privilege to lift the limit, the job gets all that we have.
@@ -97,7 +97,7 @@ def _confine(spec: Spec) -> None:
         with suppress(ValueError):
             resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
     if spec.uid is not None:
-        with _failing("bad_node", "cannot switch to the job's account"):
+        with failing("bad_node", "cannot switch to the job's account"):
             for fd in (1, 2):
                 os.fchown(fd, spec.uid, -1)  # Or the job could not open /dev/stdout.
             os.setgroups(spec.groups)
@@ -106,10 +106,14 @@ def _confine(spec: Spec) -> None:
 
 
 def _run(spec: Spec) -> None:
-    with _failing("bad_job", f"cannot enter the working directory {spec.workdir}"):
+    with failing("bad_job", f"cannot enter the working directory {spec.workdir}"):
         os.chdir(spec.workdir)
+    for source, allowed in spec.container.mounts.items() if spec.container else ():
+        with failing("bad_job", f"cannot mount {source}"):
+            if not Path(source).resolve(strict=True).is_relative_to(Path(allowed).resolve()):
+                raise ValueError(f"it leads out of {allowed}")
     if spec.output:
-        with _failing("bad_job", f"cannot write the output file {spec.output}"):
+        with failing("bad_job", f"cannot write the output file {spec.output}"):
             fd = os.open(spec.output, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
             if stat.S_ISREG(os.fstat(fd).st_mode):
                 report = socket.socket(fileno=_REPORT_FD)
@@ -117,5 +121,5 @@ def _run(spec: Spec) -> None:
                 report.detach()
             elif spec.output != os.devnull:
                 raise ValueError("it is not a regular file")
-    with _failing("bad_job", f"cannot run {spec.command[0]}"):
+    with failing("bad_job", f"cannot run {spec.command[0]}"):
         os.execvpe(spec.command[0], spec.command, spec.env)

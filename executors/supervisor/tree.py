@@ -5,7 +5,7 @@ import ctypes
 import os
 import signal
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +19,13 @@ def _stat(pid: int, field: int) -> int | None:
         return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[field - 3])
     except (OSError, IndexError):
         return None
+
+
+def _name(pid: int) -> str:
+    try:
+        return Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+    except OSError:
+        return ""
 
 
 def birth(pid: int) -> int | None:
@@ -45,10 +52,13 @@ def send(pids: Iterable[int], number: int) -> None:
 
 
 class Tree:
-    def __init__(self) -> None:
+    def __init__(self, wrappers: Container[str] = ()) -> None:
+        """`wrappers` names processes that stand between us and the job, and would die of its signal or double it."""
         if _prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
             raise OSError(ctypes.get_errno(), "cannot become a subreaper")
         self._exits: dict[int, asyncio.Future[int]] = {}
+        self._wrappers = wrappers
+        self.signalled = False
         self.empty = asyncio.Event()
         self.empty.set()
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
@@ -59,9 +69,19 @@ class Tree:
         self._exits[pid] = asyncio.get_running_loop().create_future()
         return self._exits[pid]
 
-    def signal(self, number: int) -> None:
-        if not self.empty.is_set():
-            send(descendants([os.getpid()]), number)
+    def signal_once(self, number: int) -> None:
+        if not self.signalled:
+            self.signalled = True
+            send(self.job() or self._all(), number)
+
+    def job(self) -> list[int]:
+        return [pid for pid in self._all() if not self._wrappers or _name(pid) not in self._wrappers]
+
+    async def group_gone(self, leader: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            while True:
+                os.killpg(leader, 0)
+                await asyncio.sleep(0.05)
 
     async def kill(self, patience: float) -> bool:
         """Say whether all were gone in time. Sweeps again and again, because one may fork between two signals."""
@@ -69,10 +89,13 @@ class Tree:
         with suppress(TimeoutError):
             async with asyncio.timeout(patience):
                 while not self.empty.is_set():
-                    self.signal(signal.SIGKILL)
+                    send(self._all(), signal.SIGKILL)
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self.empty.wait(), pause := min(1, pause * 2))
         return self.empty.is_set()
+
+    def _all(self) -> list[int]:
+        return [] if self.empty.is_set() else descendants([os.getpid()])
 
     def _reap(self) -> None:
         try:

@@ -1,9 +1,8 @@
 """Joins this machine's nodes, accounts, cgroups and supervisors into a back end."""
 
-import hashlib
-import os
 import re
 import signal
+import socket
 import statistics
 import time
 from argparse import ArgumentParser, Namespace
@@ -12,15 +11,13 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from executors.backends.base import Backend, Context, Key, Misconfigured, Refused, Unavailable, job_environment
-from executors.backends.process import accounts, cgroups, machine
-from executors.backends.process.rank import KILL_TIMEOUT, Rank
-from executors.backends.process.supervisors import Events, Nursery
-from executors.gpus import Device
+from executors.backends.base import Backend, Context, Key, Misconfigured, Refused, Unavailable
+from executors.backends.process import machine, starter
+from executors.backends.process.rank import Rank
+from executors.backends.process.supervisors import Events
 from executors.health import Health, load_config
 from executors.protocol import Ability, Cause, Launch, NodeOrder, NodeReport, Phase, RankReport, Stop
 from executors.supervisor import control, output
-from executors.supervisor.spec import Spec
 
 SWEEP_INTERVAL = 1.0  # Only a sweep notices a supervisor that died without a word.
 
@@ -30,9 +27,8 @@ class Process(Backend):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add = parser.add_argument
-        add("--config", type=Path, metavar="FILE", help="this node's health checks and repair steps (TOML)")
-        add("--as-self", action="store_true", help="run every job as this user, unconfined, even as root")
+        parser.add_argument("--config", type=Path, metavar="FILE", help="health checks and repair steps (TOML)")
+        starter.add_arguments(parser)
         machine.add_arguments(parser)
 
     def __init__(self, options: Namespace, context: Context) -> None:
@@ -41,18 +37,11 @@ class Process(Backend):
             config = load_config(options.config)
         except ValueError as error:
             raise Misconfigured(str(error)) from error
-        self.abilities = frozenset(
-            {Ability.CHOSEN_SIGNAL, Ability.EXACT_GPUS, Ability.GANGS, Ability.NO_IMAGE, Ability.OUTPUT_FILE}
-        )
-        self._self = accounts.own_account() if options.as_self or os.geteuid() != 0 else None
-        prefix = f"fairhour-{hashlib.sha256(bytes(context.state)).hexdigest()[:8]}"
-        self._cgroups = cgroups.Cgroups(prefix, {} if self._self else cgroups.discover())
-        self._unenforced = self._cgroups.unenforced
-        if self._self:
-            self._unenforced = [f"Separate accounts: every job runs as {self._self.name}", *self._unenforced]
         self._folder = context.state / "ranks"
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        self._events, self._nursery = Events(context.state / "events", context.changed), Nursery()
+        self._events = Events(context.state / "events", context.changed)
+        self._starter = starter.Starter(options, context, self._events.path)
+        self.abilities = frozenset(Ability) - (set() if self._starter.runtime.program else {Ability.IMAGE})
         ranks = [Rank(folder) for folder in self._folder.iterdir() if re.fullmatch(r"\d+\.\d+", folder.name)]
         self._ranks = {rank.key: rank for rank in ranks}
         self._next_sweep = 0.0
@@ -67,65 +56,24 @@ class Process(Backend):
     def nodes(self) -> list[NodeReport]:
         for name, node in self._nodes.items():
             gpus = [device.report(self._is_ours) for device in node.gpus.devices]
-            self._reported[name] = self._health.annotate(replace(node.report, gpus=gpus, unenforced=self._unenforced))
+            self._reported[name] = self._health.annotate(
+                replace(node.report, gpus=gpus, unenforced=self._starter.unenforced)
+            )
         return list(self._reported.values())
 
     def launch(self, key: Key, node: str, launch: Launch) -> None:
         if node not in self._nodes:
             raise Refused(Cause.BAD_NODE, f"this executor does not serve {node}")
-        if not launch.command:
-            raise Refused(Cause.BAD_JOB, "it has no command")
         rank = Rank(self._folder / f"{key.attempt}.{key.rank}")
         try:
-            self._start(rank, self._nodes[node], launch)
+            self._starter.start(rank, self._nodes[node], launch, {r.facts.get("port") for r in self._ranks.values()})
+        except Refused:
+            rank.remove()
+            raise
         except OSError as error:
             rank.remove()
             raise Refused(Cause.BAD_NODE, f"the node cannot start a job: {error}") from error
         self._ranks[key] = rank
-
-    def _start(self, rank: Rank, node: machine.Node, launch: Launch) -> None:
-        account = self._self or accounts.submitter(launch.account)
-        devices = _assigned(node, launch.gpus)
-        address, port = (
-            node.report.address,
-            machine.free_port({each.facts.get("port") for each in self._ranks.values()}),
-        )
-        env = {name: os.environ[name] for name in ("PATH", "LANG") if name in os.environ}
-        env |= job_environment(
-            launch,
-            rank.key.rank,
-            master_address=launch.master_address or address,
-            master_port=launch.master_port or port,
-            started_at=time.time(),
-            devices=[device.visible_as for device in devices],
-        )
-        env |= {"HOME": account.home, "USER": account.name}
-        allowed = {path for device in devices for path in device.device_nodes}
-        denied = {path for device in node.gpus.devices for path in device.device_nodes} - allowed
-        rank.folder.mkdir(mode=0o700)
-        groups = self._cgroups.create(rank.folder.name, cgroups.Limits(launch.cpus, launch.memory_mb, sorted(denied)))
-        rank.facts = {
-            "node": node.report.name,
-            "gpus": launch.gpus,
-            "memory_mb": launch.memory_mb,
-            "address": address,
-            "port": port,
-            "cgroups": groups,
-        }
-        spec = Spec(
-            folder=str(rank.folder),
-            events=str(self._events.path),
-            command=launch.command,
-            env=env,
-            workdir=str(Path(account.home, launch.workdir)),
-            output=launch.output,
-            log_limit=launch.log_limit,
-            uid=account.uid,
-            groups=account.groups,
-            cgroups=groups,
-            kill_timeout=KILL_TIMEOUT,
-        )
-        self._nursery.start(spec, **rank.facts)
 
     def observe(self) -> dict[Key, RankReport]:
         changed = self._events.take()
@@ -153,6 +101,14 @@ class Process(Backend):
         if rank := self._ranks.pop(key, None):
             rank.remove()
 
+    def connect(self, key: Key, port: int | None) -> socket.socket:
+        rank = self._ranks.get(key)
+        if not rank or rank.report.phase is not Phase.RUNNING:
+            raise ConnectionRefusedError("the job is not running")
+        if port is None:
+            return control.request(rank.facts["control"], "terminal")
+        return socket.create_connection(("localhost", port), timeout=10)
+
     def tend(self, order: NodeOrder) -> None:
         if order.name in self._reported:
             self._health.synced([self._reported[order.name]], [order])
@@ -161,7 +117,7 @@ class Process(Backend):
         self._health.close()
         for node in self._nodes.values():
             node.gpus.close()
-        self._nursery.close()
+        self._starter.close()
         self._events.close()
 
     def _activity(self, rank: Rank) -> float | None:
@@ -183,10 +139,3 @@ class Process(Backend):
             return True  # It has gone since the GPU was read.
         except psutil.AccessDenied:
             return False
-
-
-def _assigned(node: machine.Node, indices: list[int]) -> list[Device]:
-    devices = {device.index: device for device in node.gpus.devices}
-    if missing := [index for index in indices if index not in devices]:
-        raise Refused(Cause.BAD_NODE, f"GPU {missing[0]} is missing from {node.report.name}")
-    return [devices[index] for index in indices]

@@ -41,7 +41,8 @@ class Rank:
 
     def remove(self) -> None:
         cgroups.remove(self.facts.get("cgroups", []))
-        shutil.rmtree(self.folder, ignore_errors=True)
+        for folder in filter(None, [self.facts.get("stand_ins"), self.folder]):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _ended(self) -> None:
         facts = self.facts

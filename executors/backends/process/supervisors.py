@@ -1,6 +1,5 @@
 """The executor's side of the supervisors: starting them, hearing from them, and clearing up after a dead one."""
 
-import dataclasses
 import os
 import select
 import socket
@@ -40,17 +39,16 @@ class Nursery:
                 start_new_session=True,
             )
 
-    def start(self, spec: Spec, **facts: Any) -> None:
+    def start(self, spec: Spec, facts: dict[str, Any]) -> None:
         """The status file is locked from here on, even while its descriptor is in flight."""
         if self._process.poll() is not None:
             self._socket.close()
             self._open()
-        name, listener = control.listen()
-        marks = {mark: spec.env[mark] for mark in MARKS}
-        with listener, os.fdopen(os.memfd_create("spec"), "w+b") as spec_file:
-            spec_file.write(msgspec.json.encode(dataclasses.asdict(spec)))
+        marks = {mark: spec.env[mark] for mark in (["FAIRHOUR_SUPERVISOR"] if spec.gang else MARKS)}
+        with control.listen(facts["control"]) as listener, os.fdopen(os.memfd_create("spec"), "w+b") as spec_file:
+            spec_file.write(msgspec.json.encode(spec))
             spec_file.seek(0)
-            status_fd = status.create(Path(spec.folder), control=name, marks=marks, boot=boot_id(), **facts)
+            status_fd = status.create(Path(spec.folder), marks=marks, boot=boot_id(), **facts)
             try:
                 socket.send_fds(self._socket, [b"."], [spec_file.fileno(), status_fd, listener.fileno()])
             finally:

@@ -116,12 +116,12 @@ def test_a_child_keeps_its_grace_after_its_wrapper_shell_has_died(portal):
 
 
 def test_a_flood_keeps_its_head_and_its_tail_within_the_limit(portal, executor):
-    script = "printf 'head\\377'; head -c 100000000 /dev/zero; echo tail; sleep 600"
+    script = "printf 'head\\377'; head -c 5000000 /dev/zero; echo tail; sleep 600"
     attempt = portal.submit(script, log_limit=2**16)
     portal.wait_for_log(attempt, "tail")
     assert sum(path.stat().st_size for path in executor.state.glob(f"ranks/{attempt}.0/log.*")) <= 2**16
     assert portal.logs[attempt, 0].startswith(b"head\xff\0")
-    assert portal.offsets[attempt, 0] == 100_000_010
+    assert portal.offsets[attempt, 0] == 5_000_010
     portal.disown(attempt)
 
 

@@ -1,0 +1,110 @@
+"""How the executor treats an engine that does not answer."""
+
+import pytest
+
+from executors import journal
+from executors.backends.base import Backend, Key, Unavailable
+from executors.journal import Journal
+from executors.protocol import Cause, Launch, Phase, RankOrder, RankReport, Stop
+from executors.ranks import Ranks
+
+
+class Engine(Backend):
+    def __init__(self):
+        self.ranks, self.launches, self.stops = {}, [], []
+        self.loses_requests = self.loses_answers = False
+
+    def show(self, key, phase):
+        self.ranks[key] = RankReport(attempt=key.attempt, rank=key.rank, phase=phase)
+
+    def launch(self, key, node, launch):
+        if not self.loses_requests:
+            self.launches.append(key.attempt)
+            self.show(key, Phase.RUNNING)
+        self.observe()
+
+    def observe(self):
+        if self.loses_requests or self.loses_answers:
+            raise Unavailable
+        return dict(self.ranks)
+
+    def stop(self, key, stop):
+        self.stops.append((key.attempt, stop.signal, stop.grace))
+
+    def forget(self, key):
+        self.ranks.pop(key, None)
+
+    nodes = read_log = None
+
+
+def order(attempt, stop=None):
+    fields = {"number": 1, "name": "", "workdir": "", "env": {}, "account": "", "cpus": 1, "memory_mb": 1}
+    launch = Launch(job=attempt, command=["true"], nodes=["n"], gpus=[0], min_runtime=0, **fields)
+    return RankOrder(attempt=attempt, rank=0, node="n", launch=launch, stop=stop)
+
+
+def sync(ranks, *orders):
+    ranks.observe()
+    ranks.obey(list(orders))
+
+
+@pytest.fixture
+def engine():
+    return Engine()
+
+
+@pytest.fixture
+def ranks(engine, tmp_path):
+    return Ranks(engine, Journal(tmp_path / "journal.json"))
+
+
+@pytest.mark.parametrize("fault", ["loses_requests", "loses_answers"])
+def test_an_unanswered_launch_ends_in_one_start(engine, ranks, fault):
+    setattr(engine, fault, True)
+    ranks.obey([order(1)])
+    with pytest.raises(Unavailable):
+        ranks.observe()
+    setattr(engine, fault, False)
+    for _ in range(3):
+        sync(ranks, order(1))
+    assert (engine.launches, ranks.entries[1, 0].end) == ([1], None)
+
+
+def test_a_rank_that_vanished_while_no_executor_ran_is_not_started_again(engine, ranks, tmp_path):
+    sync(ranks, order(1))
+    engine.ranks.clear()
+    restarted = Ranks(engine, Journal(tmp_path / "journal.json"))
+    sync(restarted, order(1))
+    assert (engine.launches, restarted.entries[1, 0].end.cause) == ([1], Cause.LOST)
+
+
+def test_nothing_starts_without_a_journal_entry(engine, ranks, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(journal, "save", full)
+    sync(ranks, order(1))
+    assert (engine.launches, ranks.entries[1, 0].end.cause) == ([], Cause.BAD_NODE)
+
+
+def test_an_orphan_is_killed_before_anything_starts(engine, ranks):
+    engine.show(Key(1, 0), Phase.RUNNING)
+    sync(ranks, order(2))
+    assert (engine.stops, engine.launches) == ([(1, "KILL", 0)], [])
+    engine.show(Key(1, 0), Phase.EXITED)
+    sync(ranks, order(2))
+    assert (list(engine.ranks), engine.launches) == ([(2, 0)], [2])
+
+
+def test_the_successor_of_a_stuck_rank_goes_elsewhere(engine, ranks):
+    sync(ranks, order(1))
+    engine.show(Key(1, 0), Phase.STUCK)
+    sync(ranks, order(2))
+    assert (engine.launches, ranks.entries[2, 0].end.cause) == ([1], Cause.BAD_NODE)
+
+
+def test_a_stop_is_repeated_only_to_shorten_it(engine, ranks):
+    sync(ranks, order(1))
+    for grace in (6000, 6000, 9000, 0, 0):
+        sync(ranks, order(1, Stop(signal="USR1", grace=grace)))
+    assert engine.stops == [(1, "USR1", pytest.approx(6000, abs=60)), (1, "USR1", 0)]
