@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import migrations, models
 
 import budgets.models.fields
+import scheduler.models.health
 
 
 class Migration(migrations.Migration):
@@ -18,6 +19,63 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Attempt",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.PositiveIntegerField()),
+                ("rate", models.FloatField(help_text="GPUs charged for.")),
+                ("gpu_model", models.CharField(blank=True, max_length=200, verbose_name="GPU model")),
+                ("protection", models.PositiveIntegerField(help_text="Seconds from its start.")),
+                ("queued_at", models.DateTimeField(help_text="When the wait for this attempt began.")),
+                ("placed_at", models.DateTimeField()),
+                ("started_at", models.DateTimeField(help_text="When every rank was running.", null=True)),
+                ("protected_until", models.DateTimeField(null=True)),
+                ("expires_at", models.DateTimeField(help_text="When the job's time limit runs out.", null=True)),
+                ("stop_ordered_at", models.DateTimeField(null=True)),
+                ("stop_grace", models.PositiveIntegerField(null=True)),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "ending",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("finished", "Finished"),
+                            ("error", "Error"),
+                            ("out_of_memory", "Out of memory"),
+                            ("bad_job", "Could not start"),
+                            ("launch_failed", "Launch failed"),
+                            ("node_fault", "Node fault"),
+                            ("preempted", "Preempted"),
+                            ("drained", "Drained"),
+                            ("requeued", "Requeued itself"),
+                            ("cancelled", "Cancelled"),
+                            ("idle", "Idle"),
+                            ("timed_out", "Timed out"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("detail", models.TextField(blank=True)),
+                ("exit_code", models.IntegerField(null=True)),
+                (
+                    "warning",
+                    models.TextField(blank=True, help_text="The last that the owner of an interactive job was given."),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="attempts",
+                        to="budgets.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["job_id", "number"],
+            },
+        ),
         migrations.CreateModel(
             name="ClusterSettings",
             fields=[
@@ -130,87 +188,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="QueueOrder",
-            fields=[
-                (
-                    "cluster",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        primary_key=True,
-                        related_name="queue_order",
-                        serialize=False,
-                        to="budgets.cluster",
-                    ),
-                ),
-                ("job_ids", models.JSONField(default=list)),
-            ],
-        ),
-        migrations.CreateModel(
-            name="TallyState",
-            fields=[
-                (
-                    "cluster",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        primary_key=True,
-                        related_name="+",
-                        serialize=False,
-                        to="budgets.cluster",
-                    ),
-                ),
-                ("until", models.BigIntegerField(help_text="Later figures are worked out on demand.")),
-                (
-                    "stale_from",
-                    models.BigIntegerField(help_text="The days from this one on are to be added up again.", null=True),
-                ),
-                ("last_charge", models.BigIntegerField(default=0)),
-                ("parents", models.JSONField(default=dict, help_text="The tree that the tallies follow.")),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Executor",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                (
-                    "name",
-                    models.CharField(
-                        max_length=100,
-                        unique=True,
-                        validators=[
-                            django.core.validators.RegexValidator(
-                                "\\A\\w[\\w.-]*\\Z",
-                                "A name holds letters, digits, dots, dashes and underscores, and starts with a letter or digit.",
-                            )
-                        ],
-                    ),
-                ),
-                (
-                    "digest",
-                    models.CharField(
-                        editable=False, help_text="Empty once revoked.", max_length=64, null=True, unique=True
-                    ),
-                ),
-                ("backend", models.CharField(blank=True, editable=False, max_length=100, verbose_name="back end")),
-                ("abilities", models.JSONField(default=list, editable=False)),
-                ("boot_id", models.CharField(blank=True, editable=False, max_length=100)),
-                ("sequence", models.BigIntegerField(default=0, editable=False)),
-                ("seen_at", models.DateTimeField(editable=False, null=True)),
-                (
-                    "clock_skew",
-                    models.FloatField(editable=False, help_text="Seconds that its clock is ahead of ours.", null=True),
-                ),
-                (
-                    "cluster",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="executors", to="budgets.cluster"
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["name"],
-            },
-        ),
-        migrations.CreateModel(
             name="Job",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -218,11 +195,21 @@ class Migration(migrations.Migration):
                 ("submitted_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("idempotency_key", models.CharField(max_length=200, null=True)),
                 ("request_digest", models.CharField(blank=True, max_length=64)),
+                (
+                    "clusters",
+                    models.JSONField(
+                        blank=True, help_text="The ids of those that would do, if several would.", null=True
+                    ),
+                ),
+                ("index", models.PositiveIntegerField(blank=True, help_text="Within its group.", null=True)),
                 ("command", models.JSONField(help_text="An argument vector, or a string for the shell.")),
                 ("workdir", models.TextField(blank=True)),
                 ("sealed_env", models.TextField(blank=True)),
                 ("image", models.TextField(blank=True)),
                 ("mounts", models.JSONField(blank=True, default=list)),
+                ("secrets", models.JSONField(blank=True, default=list, help_text="Names of its owner's secrets.")),
+                ("output", models.TextField(blank=True, help_text="The pattern of a file that also gets its output.")),
+                ("slurm", models.BooleanField(default=False, help_text="It is a script for sbatch.")),
                 ("nodes", models.PositiveIntegerField(default=1)),
                 ("gpus", models.PositiveIntegerField(default=1, verbose_name="GPUs per node")),
                 ("cpus", models.PositiveIntegerField(blank=True, null=True, verbose_name="CPUs per node")),
@@ -298,6 +285,12 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
+                (
+                    "gate",
+                    models.CharField(
+                        blank=True, choices=[("dependency", "Dependency"), ("turn", "Turn")], max_length=16
+                    ),
+                ),
                 ("queued_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("not_before", models.DateTimeField(blank=True, null=True)),
                 ("ended_at", models.DateTimeField(blank=True, null=True)),
@@ -328,6 +321,18 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "replaces",
+                    models.ForeignKey(
+                        blank=True,
+                        db_index=False,
+                        help_text="For a spare replica: the attempt, on a draining node, that it is to relieve.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="scheduler.attempt",
+                    ),
+                ),
+                (
                     "user",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to=settings.AUTH_USER_MODEL
@@ -336,68 +341,6 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["-id"],
-            },
-        ),
-        migrations.CreateModel(
-            name="Attempt",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("number", models.PositiveIntegerField()),
-                ("rate", models.FloatField(help_text="GPUs charged for.")),
-                ("gpu_model", models.CharField(blank=True, max_length=200, verbose_name="GPU model")),
-                ("protection", models.PositiveIntegerField(help_text="Seconds from its start.")),
-                ("queued_at", models.DateTimeField(help_text="When the wait for this attempt began.")),
-                ("placed_at", models.DateTimeField()),
-                ("started_at", models.DateTimeField(help_text="When every rank was running.", null=True)),
-                ("protected_until", models.DateTimeField(null=True)),
-                ("expires_at", models.DateTimeField(help_text="When the job's time limit runs out.", null=True)),
-                ("stop_ordered_at", models.DateTimeField(null=True)),
-                ("stop_grace", models.PositiveIntegerField(null=True)),
-                ("ended_at", models.DateTimeField(null=True)),
-                (
-                    "ending",
-                    models.CharField(
-                        blank=True,
-                        choices=[
-                            ("finished", "Finished"),
-                            ("error", "Error"),
-                            ("out_of_memory", "Out of memory"),
-                            ("bad_job", "Could not start"),
-                            ("launch_failed", "Launch failed"),
-                            ("node_fault", "Node fault"),
-                            ("preempted", "Preempted"),
-                            ("drained", "Drained"),
-                            ("requeued", "Requeued itself"),
-                            ("cancelled", "Cancelled"),
-                            ("idle", "Idle"),
-                            ("timed_out", "Timed out"),
-                        ],
-                        max_length=16,
-                    ),
-                ),
-                ("detail", models.TextField(blank=True)),
-                ("exit_code", models.IntegerField(null=True)),
-                (
-                    "cluster",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="attempts",
-                        to="budgets.cluster",
-                    ),
-                ),
-                (
-                    "job",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="attempts",
-                        to="scheduler.job",
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["job_id", "number"],
             },
         ),
         migrations.CreateModel(
@@ -433,6 +376,11 @@ class Migration(migrations.Migration):
                     models.JSONField(blank=True, default=dict, help_text="These win over the reported ones."),
                 ),
                 ("unenforced", models.JSONField(blank=True, default=list)),
+                ("repair_steps", models.JSONField(blank=True, default=list, help_text="Names, mildest first.")),
+                (
+                    "health_digest",
+                    models.CharField(blank=True, help_text="Of the findings and repair last reported.", max_length=64),
+                ),
                 ("emulated", models.BooleanField(default=False, help_text="Its GPUs are pretend.")),
                 ("set_aside", models.BooleanField(default=False, help_text="Kept for debug jobs and short work.")),
                 (
@@ -449,82 +397,150 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT, related_name="nodes", to="budgets.cluster"
                     ),
                 ),
-                (
-                    "executor",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="nodes",
-                        to="scheduler.executor",
-                    ),
-                ),
             ],
             options={
                 "ordering": ["name"],
             },
         ),
         migrations.CreateModel(
-            name="GpuHold",
+            name="OpsSettings",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("gpu", models.PositiveIntegerField()),
                 (
-                    "attempt",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="holds", to="scheduler.attempt"
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="ops",
+                        serialize=False,
+                        to="budgets.cluster",
                     ),
                 ),
                 (
-                    "node",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="holds",
-                        to="scheduler.node",
+                    "responses",
+                    models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="Finding codes whose response is not the default: note, drain or stop.",
+                    ),
+                ),
+                (
+                    "drain_cap_percent",
+                    models.PositiveSmallIntegerField(
+                        default=10,
+                        help_text="The part of the nodes that findings may have out of service at once, rounded up. 0: none.",
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(100),
+                        ],
+                    ),
+                ),
+                (
+                    "repairs_paused",
+                    models.BooleanField(default=False, help_text="Start no repair step. Sick nodes still drain."),
+                ),
+                (
+                    "repair_deadline",
+                    budgets.models.fields.SecondsField(
+                        default=1800,
+                        help_text="A node that has not reported the result of a repair step by then is quarantined.",
+                        validators=[django.core.validators.MinValueValidator(1)],
+                    ),
+                ),
+                (
+                    "relapse_limit",
+                    models.PositiveSmallIntegerField(
+                        default=2,
+                        help_text="A node that falls sick again more often than this in the window is quarantined.",
+                    ),
+                ),
+                (
+                    "relapse_window",
+                    budgets.models.fields.SecondsField(
+                        default=86400, help_text="For how long a return to service counts towards relapses."
+                    ),
+                ),
+                (
+                    "call_interval",
+                    budgets.models.fields.SecondsField(
+                        default=600,
+                        help_text="After a call to ops, further ones are gathered for this long and sent as one.",
+                    ),
+                ),
+                (
+                    "failing_jobs",
+                    models.PositiveSmallIntegerField(
+                        default=10,
+                        help_text="This many jobs in a row that fail at once on a node are a finding. 0: never.",
+                    ),
+                ),
+                (
+                    "failing_within",
+                    budgets.models.fields.SecondsField(
+                        default=30, help_text="A job that fails this soon after its start failed at once."
+                    ),
+                ),
+                (
+                    "idle_limit",
+                    budgets.models.fields.SecondsField(
+                        blank=True,
+                        help_text="A job whose GPUs are idle for this long is stopped. Empty: only by a limit of its own.",
+                        null=True,
+                        validators=[django.core.validators.MinValueValidator(1)],
+                    ),
+                ),
+                (
+                    "idle_percent",
+                    models.PositiveSmallIntegerField(
+                        default=1,
+                        help_text="GPU activity of at most this many percent is idle.",
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(100),
+                        ],
                     ),
                 ),
             ],
+            options={
+                "verbose_name": "health settings",
+                "verbose_name_plural": "health settings",
+            },
         ),
         migrations.CreateModel(
-            name="Drain",
+            name="QueueOrder",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
-                    "kind",
-                    models.CharField(
-                        choices=[("manual", "Manual"), ("cordon", "Cordon"), ("quarantine", "Quarantine")],
-                        max_length=16,
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="queue_order",
+                        serialize=False,
+                        to="budgets.cluster",
                     ),
                 ),
-                ("reason", models.TextField()),
-                ("started_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("emptied_at", models.DateTimeField(null=True)),
-                ("ended_at", models.DateTimeField(null=True)),
+                ("job_ids", models.JSONField(default=list)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="TallyState",
+            fields=[
                 (
-                    "author",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
                         related_name="+",
-                        to=settings.AUTH_USER_MODEL,
+                        serialize=False,
+                        to="budgets.cluster",
                     ),
                 ),
+                ("until", models.BigIntegerField(help_text="Later figures are worked out on demand.")),
                 (
-                    "ended_by",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
+                    "stale_from",
+                    models.BigIntegerField(help_text="The days from this one on are to be added up again.", null=True),
                 ),
-                (
-                    "node",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="drains", to="scheduler.node"
-                    ),
-                ),
+                ("last_charge", models.BigIntegerField(default=0)),
+                ("parents", models.JSONField(default=dict, help_text="The tree that the tallies follow.")),
             ],
         ),
         migrations.CreateModel(
@@ -602,6 +618,156 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="EnrolmentToken",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "name",
+                    models.CharField(
+                        blank=True,
+                        help_text="The executor that may use it. Empty: any that has no working token.",
+                        max_length=100,
+                    ),
+                ),
+                ("digest", models.CharField(editable=False, max_length=64, unique=True)),
+                ("expires_at", models.DateTimeField()),
+                (
+                    "author",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="budgets.cluster"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Executor",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=100,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A\\w[\\w.-]*\\Z",
+                                "A name holds letters, digits, dots, dashes and underscores, and starts with a letter or digit.",
+                            )
+                        ],
+                    ),
+                ),
+                (
+                    "digest",
+                    models.CharField(
+                        editable=False, help_text="Empty once revoked.", max_length=64, null=True, unique=True
+                    ),
+                ),
+                ("backend", models.CharField(blank=True, editable=False, max_length=100, verbose_name="back end")),
+                ("abilities", models.JSONField(default=list, editable=False)),
+                ("boot_id", models.CharField(blank=True, editable=False, max_length=100)),
+                ("sequence", models.BigIntegerField(default=0, editable=False)),
+                ("seen_at", models.DateTimeField(editable=False, null=True)),
+                (
+                    "clock_skew",
+                    models.FloatField(editable=False, help_text="Seconds that its clock is ahead of ours.", null=True),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="executors", to="budgets.cluster"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Group",
+            fields=[
+                (
+                    "first",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="scheduler.job",
+                    ),
+                ),
+                ("kind", models.CharField(choices=[("sweep", "Sweep"), ("service", "Service")], max_length=16)),
+                ("size", models.PositiveIntegerField()),
+                ("last_index", models.PositiveIntegerField()),
+                (
+                    "limit",
+                    models.PositiveIntegerField(
+                        help_text="How many of its jobs may be in the queue or running.", null=True
+                    ),
+                ),
+                ("due", models.BooleanField(default=False, help_text="The next cycle must look at it.")),
+                ("ended_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "ordering": ["-first_id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Dependency",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "on_group",
+                    models.BooleanField(
+                        default=False, help_text="It waits for the whole group that `on` is the first of."
+                    ),
+                ),
+                (
+                    "condition",
+                    models.CharField(
+                        choices=[("success", "succeed"), ("failure", "fail"), ("any", "end")], max_length=16
+                    ),
+                ),
+                (
+                    "due",
+                    models.BooleanField(
+                        default=False, help_text="What it waits for has ended, and no cycle has seen that yet."
+                    ),
+                ),
+                ("met", models.BooleanField(help_text="Empty while it waits.", null=True)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="dependencies", to="scheduler.job"
+                    ),
+                ),
+                (
+                    "on",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="dependents", to="scheduler.job"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.AddField(
+            model_name="attempt",
+            name="job",
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="attempts", to="scheduler.job"
+            ),
+        ),
+        migrations.CreateModel(
             name="LogChunk",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -618,6 +784,269 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Maintenance",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("hosts", models.TextField(help_text="Its nodes as a host list.")),
+                ("reason", models.TextField()),
+                ("starts_at", models.DateTimeField()),
+                (
+                    "ends_at",
+                    models.DateTimeField(help_text="Empty for a roll, which ends with its last node.", null=True),
+                ),
+                ("at_once", models.PositiveIntegerField(help_text="Empty for a window.", null=True)),
+                (
+                    "step",
+                    models.CharField(
+                        blank=True, help_text="The repair step that a roll runs on each node.", max_length=100
+                    ),
+                ),
+                ("reminded", models.BooleanField(default=False)),
+                ("began_at", models.DateTimeField(null=True)),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="maintenance", to="budgets.cluster"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["starts_at", "id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Drain",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("manual", "Manual"),
+                            ("cordon", "Cordon"),
+                            ("quarantine", "Quarantine"),
+                            ("health", "Health"),
+                            ("maintenance", "Maintenance"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("reason", models.TextField()),
+                (
+                    "cause",
+                    models.CharField(blank=True, help_text="The code of the finding that opened it.", max_length=200),
+                ),
+                (
+                    "gpus",
+                    models.PositiveIntegerField(
+                        default=0, help_text="That the node had when it began.", verbose_name="GPUs"
+                    ),
+                ),
+                ("started_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("emptied_at", models.DateTimeField(null=True)),
+                (
+                    "called",
+                    models.BooleanField(
+                        default=False, help_text="Ops have been told that the node is theirs to work on."
+                    ),
+                ),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "ended_by",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "maintenance",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="drains",
+                        to="scheduler.maintenance",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.AddField(
+            model_name="node",
+            name="executor",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="nodes",
+                to="scheduler.executor",
+            ),
+        ),
+        migrations.AddField(
+            model_name="maintenance",
+            name="nodes",
+            field=models.ManyToManyField(related_name="maintenance", to="scheduler.node"),
+        ),
+        migrations.CreateModel(
+            name="GpuHold",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("gpu", models.PositiveIntegerField()),
+                (
+                    "attempt",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="holds", to="scheduler.attempt"
+                    ),
+                ),
+                (
+                    "node",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="holds",
+                        to="scheduler.node",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Finding",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(help_text="The executor's id for it.", max_length=200)),
+                ("code", models.CharField(max_length=200)),
+                ("detail", models.TextField(blank=True)),
+                (
+                    "response",
+                    models.CharField(choices=[("note", "Note"), ("drain", "Drain"), ("stop", "Stop")], max_length=16),
+                ),
+                (
+                    "event",
+                    models.BooleanField(
+                        help_text="It happened once, like an Xid. Otherwise it holds until it is cleared."
+                    ),
+                ),
+                ("found_at", models.DateTimeField()),
+                ("cleared_at", models.DateTimeField(null=True)),
+                (
+                    "waiting",
+                    models.BooleanField(
+                        default=False, help_text="It calls for a drain, for which the cap leaves no room."
+                    ),
+                ),
+                (
+                    "drain",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="findings",
+                        to="scheduler.drain",
+                    ),
+                ),
+                (
+                    "node",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="findings",
+                        to="scheduler.node",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.AddField(
+            model_name="drain",
+            name="node",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="drains", to="scheduler.node"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Call",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "headline",
+                    models.CharField(help_text='What follows the name of the node: "is quarantined".', max_length=100),
+                ),
+                ("detail", models.TextField()),
+                ("sent_at", models.DateTimeField(db_index=True, null=True)),
+                (
+                    "node",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="calls", to="scheduler.node"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Repair",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("order", models.BigIntegerField(default=scheduler.models.health.new_order_id)),
+                ("step", models.CharField(max_length=100)),
+                ("started_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("healthy", models.BooleanField(default=False)),
+                ("detail", models.TextField(blank=True)),
+                (
+                    "drain",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="repairs", to="scheduler.drain"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Secret",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=100)),
+                ("sealed_value", models.TextField()),
+                ("set_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="secrets",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+            },
         ),
         migrations.CreateModel(
             name="Tally",
@@ -721,6 +1150,52 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Activity",
+            fields=[
+                (
+                    "rank",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="activity",
+                        serialize=False,
+                        to="scheduler.rank",
+                    ),
+                ),
+                ("measured_gpu_seconds", models.FloatField(default=0, help_text="Time without a reading is left out.")),
+                (
+                    "busy_gpu_seconds",
+                    models.FloatField(default=0, help_text="The measured time, weighted by the activity."),
+                ),
+                ("sampled_at", models.DateTimeField()),
+                ("idle_since", models.DateTimeField(null=True)),
+                ("warned_at", models.DateTimeField(null=True)),
+                (
+                    "curve",
+                    models.BinaryField(
+                        default=bytes, help_text="A byte a step from the rank's start: a percent, or 255."
+                    ),
+                ),
+                (
+                    "step",
+                    models.PositiveIntegerField(
+                        default=60, help_text="Seconds. It doubles whenever the curve is full."
+                    ),
+                ),
+                ("step_sum", models.FloatField(default=0, help_text="Of the samples in the curve's last step.")),
+                ("step_samples", models.PositiveIntegerField(default=0)),
+                (
+                    "attempt",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="activity", to="scheduler.attempt"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "activity",
+            },
+        ),
+        migrations.CreateModel(
             name="ClusterSample",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -742,9 +1217,173 @@ class Migration(migrations.Migration):
                 "indexes": [models.Index(fields=["cluster", "at"], name="scheduler_c_cluster_70d54c_idx")],
             },
         ),
+        migrations.AddField(
+            model_name="job",
+            name="group",
+            field=models.ForeignKey(
+                blank=True,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="jobs",
+                to="scheduler.group",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="group",
+            index=models.Index(condition=models.Q(("due", True)), fields=["due"], name="groups_due"),
+        ),
+        migrations.AddConstraint(
+            model_name="group",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("kind__in", ["sweep", "service"])), name="group_kind_is_known"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="dependency",
+            index=models.Index(condition=models.Q(("due", True)), fields=["due"], name="dependencies_due"),
+        ),
+        migrations.AddConstraint(
+            model_name="dependency",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("condition__in", ["success", "failure", "any"])),
+                name="dependency_condition_is_known",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="attempt",
+            index=models.Index(fields=["cluster", "ended_at"], name="scheduler_a_cluster_7819e3_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="attempt",
+            constraint=models.UniqueConstraint(fields=("job", "number"), name="attempts_are_numbered_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="attempt",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("ended_at", None)), fields=("job",), name="one_live_attempt"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="logchunk",
+            constraint=models.UniqueConstraint(fields=("rank", "start"), name="log_chunks_start_once"),
+        ),
+        migrations.AddIndex(
+            model_name="rank",
+            index=models.Index(
+                condition=models.Q(("phase", "exited"), _negated=True), fields=["node"], name="ranks_alive"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="rank",
+            constraint=models.UniqueConstraint(fields=("attempt", "index"), name="ranks_are_numbered_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="rank",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("phase__in", ["waiting", "sent", "starting", "running", "exited"])),
+                name="rank_phase_is_known",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="node",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("state__in", ["ready", "draining", "drained", "repairing", "quarantined", "down"])),
+                name="node_state_is_known",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="maintenance",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("ends_at", None), ("at_once", None), _connector="XOR"),
+                name="maintenance_is_a_window_or_a_roll",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="gpuhold",
+            constraint=models.UniqueConstraint(fields=("node", "gpu"), name="one_holder_per_gpu"),
+        ),
+        migrations.AddIndex(
+            model_name="finding",
+            index=models.Index(condition=models.Q(("waiting", True)), fields=["node"], name="findings_waiting"),
+        ),
+        migrations.AddConstraint(
+            model_name="finding",
+            constraint=models.UniqueConstraint(fields=("node", "key"), name="findings_are_kept_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="finding",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("response__in", ["note", "drain", "stop"])), name="finding_response_is_known"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="drain",
+            index=models.Index(condition=models.Q(("ended_at", None)), fields=["kind"], name="drains_open"),
+        ),
+        migrations.AddConstraint(
+            model_name="drain",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("ended_at", None), ("maintenance", None)),
+                fields=("node", "kind"),
+                name="one_open_drain",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="drain",
+            constraint=models.UniqueConstraint(fields=("node", "maintenance"), name="one_turn_in_a_maintenance"),
+        ),
+        migrations.AddConstraint(
+            model_name="drain",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("kind__in", ["manual", "cordon", "quarantine", "health", "maintenance"])),
+                name="drain_kind_is_known",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="repair",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("ended_at", None)), fields=("drain",), name="one_running_repair"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="secret",
+            constraint=models.UniqueConstraint(fields=("user", "name"), name="secrets_are_named_once"),
+        ),
+        migrations.AddIndex(
+            model_name="tally",
+            index=models.Index(fields=["cluster", "step", "budget", "start"], name="scheduler_t_cluster_3c2c40_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="tally",
+            index=models.Index(fields=["step", "start"], name="scheduler_t_step_13b29f_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="whatif",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("state__in", ["queued", "running", "succeeded", "failed"])),
+                name="whatif_state_is_known",
+            ),
+        ),
         migrations.AddIndex(
             model_name="job",
-            index=models.Index(fields=["cluster", "state"], name="scheduler_j_cluster_2cb252_idx"),
+            index=models.Index(fields=["cluster", "state", "gate"], name="scheduler_j_cluster_93811e_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("group__isnull", False)), fields=["group", "state", "gate"], name="jobs_of_groups"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("replaces__isnull", False)), fields=["replaces"], name="spare_replicas"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(condition=models.Q(("clusters__isnull", False)), fields=["state"], name="movable_jobs"),
         ),
         migrations.AddConstraint(
             model_name="job",
@@ -782,79 +1421,6 @@ class Migration(migrations.Migration):
             constraint=models.CheckConstraint(
                 condition=models.Q(("queue__in", ["batch", "debug", "interactive", "service"])),
                 name="job_queue_is_known",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="attempt",
-            index=models.Index(fields=["cluster", "ended_at"], name="scheduler_a_cluster_7819e3_idx"),
-        ),
-        migrations.AddConstraint(
-            model_name="attempt",
-            constraint=models.UniqueConstraint(fields=("job", "number"), name="attempts_are_numbered_once"),
-        ),
-        migrations.AddConstraint(
-            model_name="attempt",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("ended_at", None)), fields=("job",), name="one_live_attempt"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="node",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("state__in", ["ready", "draining", "drained", "repairing", "quarantined", "down"])),
-                name="node_state_is_known",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="gpuhold",
-            constraint=models.UniqueConstraint(fields=("node", "gpu"), name="one_holder_per_gpu"),
-        ),
-        migrations.AddConstraint(
-            model_name="drain",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("ended_at", None)), fields=("node", "kind"), name="one_open_drain"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="drain",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("kind__in", ["manual", "cordon", "quarantine"])), name="drain_kind_is_known"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="rank",
-            index=models.Index(
-                condition=models.Q(("phase", "exited"), _negated=True), fields=["node"], name="ranks_alive"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="rank",
-            constraint=models.UniqueConstraint(fields=("attempt", "index"), name="ranks_are_numbered_once"),
-        ),
-        migrations.AddConstraint(
-            model_name="rank",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("phase__in", ["waiting", "sent", "starting", "running", "exited"])),
-                name="rank_phase_is_known",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="logchunk",
-            constraint=models.UniqueConstraint(fields=("rank", "start"), name="log_chunks_start_once"),
-        ),
-        migrations.AddIndex(
-            model_name="tally",
-            index=models.Index(fields=["cluster", "step", "budget", "start"], name="scheduler_t_cluster_3c2c40_idx"),
-        ),
-        migrations.AddIndex(
-            model_name="tally",
-            index=models.Index(fields=["step", "start"], name="scheduler_t_step_13b29f_idx"),
-        ),
-        migrations.AddConstraint(
-            model_name="whatif",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("state__in", ["queued", "running", "succeeded", "failed"])),
-                name="whatif_state_is_known",
             ),
         ),
     ]

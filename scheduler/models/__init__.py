@@ -1,31 +1,49 @@
+from scheduler.models.activity import Activity
 from scheduler.models.attempts import Attempt, Ending, GpuHold, LogChunk, Outcome, Rank, RankPhase
 from scheduler.models.clusters import ClusterSettings, CycleState, QueueOrder
 from scheduler.models.figures import ClusterSample, Tally, TallyState
-from scheduler.models.jobs import Hold, Job, JobState, Queue
-from scheduler.models.nodes import Drain, DrainKind, Executor, Node, NodeState
+from scheduler.models.groups import Condition, Dependency, Group, GroupKind
+from scheduler.models.health import Call, Finding, OpsSettings, Repair, Response
+from scheduler.models.jobs import Gate, Hold, Job, JobState, Queue
+from scheduler.models.nodes import Drain, DrainKind, EnrolmentToken, Executor, Maintenance, Node, NodeState
+from scheduler.models.secrets import Secret
 from scheduler.models.whatifs import WhatIf, WhatIfState
 
 __all__ = [
+    "Activity",
     "Attempt",
+    "Call",
     "ClusterSample",
     "ClusterSettings",
+    "Condition",
     "CycleState",
+    "Dependency",
     "Drain",
     "DrainKind",
     "Ending",
+    "EnrolmentToken",
     "Executor",
+    "Finding",
+    "Gate",
     "GpuHold",
+    "Group",
+    "GroupKind",
     "Hold",
     "Job",
     "JobState",
     "LogChunk",
+    "Maintenance",
     "Node",
     "NodeState",
+    "OpsSettings",
     "Outcome",
     "Queue",
     "QueueOrder",
     "Rank",
     "RankPhase",
+    "Repair",
+    "Response",
+    "Secret",
     "Tally",
     "TallyState",
     "WhatIf",
