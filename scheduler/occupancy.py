@@ -51,8 +51,10 @@ class NodeUse:
     @property
     def empty_by(self) -> datetime | None:
         """The latest that a drain would leave it empty. None if it is empty now."""
-        now = timezone.now()
-        return max((_gone_by(attempt, now) for attempt in self.attempts), default=None)
+        return self.empty_after(timezone.now())
+
+    def empty_after(self, start: datetime) -> datetime | None:
+        return max((gone_by(attempt, start) for attempt in self.attempts), default=None)
 
 
 def nodes_with_use() -> QuerySet[Node]:
@@ -64,7 +66,7 @@ def nodes_with_use() -> QuerySet[Node]:
     )
 
 
-def _gone_by(attempt: Attempt, now: datetime) -> datetime:
+def gone_by(attempt: Attempt, now: datetime) -> datetime:
     if attempt.stop_ordered_at:
         return attempt.stop_ordered_at + timedelta(seconds=attempt.stop_grace or 0)
     ripe_at = attempt.protected_until or now + timedelta(seconds=attempt.protection)

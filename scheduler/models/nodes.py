@@ -24,6 +24,28 @@ class Executor(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def revoked(self) -> bool:
+        return self.digest is None
+
+
+class EnrolmentToken(models.Model):
+    """Lets one executor join, once. Only its hash is kept."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+")
+    name = models.CharField(
+        max_length=100, blank=True, help_text="The executor that may use it. Empty: any that has no working token."
+    )
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    author = models.ForeignKey(User, models.PROTECT, related_name="+")
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"enrolment token {self.pk}"
+
 
 class NodeState(models.TextChoices):
     READY = "ready"
@@ -48,6 +70,8 @@ class Node(models.Model):
     reported_labels = models.JSONField(default=dict, blank=True)
     assigned_labels = models.JSONField(default=dict, blank=True, help_text="These win over the reported ones.")
     unenforced = models.JSONField(default=list, blank=True)
+    repair_steps = models.JSONField(default=list, blank=True, help_text="Names, mildest first.")
+    health_digest = models.CharField(max_length=64, blank=True, help_text="Of the findings and repair last reported.")
     emulated = models.BooleanField(default=False, help_text="Its GPUs are pretend.")
     set_aside = models.BooleanField(default=False, help_text="Kept for debug jobs and short work.")
     retired = models.BooleanField(default=False, help_text="Gone for good, unless its executor reports it again.")
@@ -61,6 +85,9 @@ class Node(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def get_absolute_url(self) -> str:
+        return f"/nodes/named/{self.name}/"
+
     @property
     def gpus(self) -> int:
         return len(self.devices)
@@ -73,7 +100,9 @@ class Node(models.Model):
 class DrainKind(models.TextChoices):
     MANUAL = "manual"
     CORDON = "cordon"  # Closed in the back end's own system.
-    QUARANTINE = "quarantine"
+    QUARANTINE = "quarantine"  # It waits for a person.
+    HEALTH = "health"  # Opened for a finding, and closed by the repair loop.
+    MAINTENANCE = "maintenance"
 
 
 class Drain(models.Model):
@@ -82,17 +111,60 @@ class Drain(models.Model):
     node = models.ForeignKey(Node, models.PROTECT, related_name="drains")
     kind = models.CharField(max_length=16, choices=DrainKind)
     reason = models.TextField()
+    cause = models.CharField(max_length=200, blank=True, help_text="The code of the finding that opened it.")
+    maintenance = models.ForeignKey("Maintenance", models.PROTECT, null=True, related_name="drains")
+    gpus = models.PositiveIntegerField("GPUs", default=0, help_text="That the node had when it began.")
     author = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     started_at = models.DateTimeField(default=timezone.now)
     emptied_at = models.DateTimeField(null=True)
+    called = models.BooleanField(default=False, help_text="Ops have been told that the node is theirs to work on.")
     ended_at = models.DateTimeField(null=True)
     ended_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
 
     class Meta:
+        ordering = ["id"]
+        indexes = [models.Index(fields=["kind"], condition=models.Q(ended_at=None), name="drains_open")]
         constraints = [
-            models.UniqueConstraint(fields=["node", "kind"], condition=models.Q(ended_at=None), name="one_open_drain"),
+            models.UniqueConstraint(
+                fields=["node", "kind"], condition=models.Q(ended_at=None, maintenance=None), name="one_open_drain"
+            ),
+            models.UniqueConstraint(fields=["node", "maintenance"], name="one_turn_in_a_maintenance"),
             one_of("kind", DrainKind),
         ]
 
     def __str__(self) -> str:
         return f"{self.kind} drain of {self.node}"
+
+
+class Maintenance(models.Model):
+    """Planned work: a window in which all its nodes are out, or a roll through them, `at_once` at a time."""
+
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="maintenance")
+    nodes = models.ManyToManyField(Node, related_name="maintenance")
+    hosts = models.TextField(help_text="Its nodes as a host list.")
+    reason = models.TextField()
+    author = models.ForeignKey(User, models.PROTECT, related_name="+")
+    starts_at = models.DateTimeField()
+    ends_at = models.DateTimeField(null=True, help_text="Empty for a roll, which ends with its last node.")
+    at_once = models.PositiveIntegerField(null=True, help_text="Empty for a window.")
+    step = models.CharField(max_length=100, blank=True, help_text="The repair step that a roll runs on each node.")
+    reminded = models.BooleanField(default=False)
+    began_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["starts_at", "id"]
+        constraints = [
+            models.CheckConstraint(
+                condition=models.Q(ends_at=None) ^ models.Q(at_once=None), name="maintenance_is_a_window_or_a_roll"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"maintenance {self.pk}"
+
+    @property
+    def state(self) -> str:
+        if self.ended_at:
+            return "ended" if self.began_at else "cancelled"
+        return "running" if self.began_at else "planned"

@@ -1,5 +1,6 @@
 """What a report says of nodes."""
 
+import hashlib
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -12,6 +13,8 @@ from budgets.locks import cluster_transaction
 from executors.protocol import NodeReport
 from scheduler import drains, wake
 from scheduler.models import Drain, DrainKind, Executor, Node
+from scheduler.ops import findings, repairs
+from scheduler.ops.settings import settings_of
 
 
 def take_in(executor: Executor, reports: Sequence[NodeReport], now: datetime) -> None:
@@ -44,10 +47,20 @@ def _facts(report: NodeReport) -> dict[str, Any]:
         "address": report.address,
         "reported_labels": report.labels,
         "unenforced": report.unenforced,
+        "repair_steps": [step[:100] for step in report.repair_steps],
+        "health_digest": _health_digest(report),
         "emulated": report.emulated,
         "retired": False,
         "down": False,
     }
+
+
+def _health_digest(report: NodeReport) -> str:
+    """Kept on the node's row, so that a standing finding or an old repair report costs no query."""
+    if not (report.findings or report.repair):
+        return ""
+    news = sorted(finding.id for finding in report.findings), report.repair and (report.repair.id, report.repair.state)
+    return hashlib.sha256(ascii(news).encode()).hexdigest()
 
 
 def _update(executor: Executor, report: NodeReport, facts: dict[str, Any], now: datetime) -> None:
@@ -59,9 +72,14 @@ def _update(executor: Executor, report: NodeReport, facts: dict[str, Any], now: 
             raise Conflict(f'the node "{node}" is served by the executor "{node.executor}": revoke that one first')
         audit.record(None, "node.join", node, after={"executor": executor.name, "gpus": len(report.gpus)})
     Node.objects.filter(pk=node.pk).update(executor=executor, seen_at=now, **facts)
+    if node.health_digest != facts["health_digest"]:
+        settings = settings_of(node.cluster_id)
+        node.devices = max(node.devices, facts["devices"], key=len)  # A drain counts a lost GPU as lost time.
+        findings.take_in(node, report.findings, settings, now)
+        repairs.take_in(node, report.repair, settings, now)
     if report.cordoned:
         drains.open_drain(node, DrainKind.CORDON, "Cordoned in the back end's own system.", now)
     else:
-        drains.close_drains(node, drains.open_drains(node).filter(kind=DrainKind.CORDON), "The cordon was lifted.", now)
+        drains.close_drains(drains.open_drains(node).filter(kind=DrainKind.CORDON), "The cordon was lifted.", now)
     drains.settle(node, now)
     wake.cycle(executor.cluster_id)

@@ -1,8 +1,11 @@
+from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from portal.api.nodes import clusters, views
+from portal.api.nodes import clusters, joining, views
 
 router = SimpleRouter()
 router.register("nodes", views.Nodes, "node")
 router.register("clusters", clusters.Clusters, "cluster")
-urlpatterns = router.urls
+router.register("enrolment-tokens", joining.EnrolmentTokens, "enrolment-token")
+router.register("executors", joining.Executors, "executor")
+urlpatterns = [*router.urls, path("executor/enrol/", joining.Enrol.as_view(), name="executor-enrol")]

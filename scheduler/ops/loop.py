@@ -1,0 +1,57 @@
+"""Where a sync and a cycle meet this package.
+
+finding -> drain -> empty -> repair steps, mildest first -> healthy -> back in service
+   '-> over the cap     '-> keeps relapsing    '-> all failed, or no answer: a person is called
+"""
+
+from datetime import datetime
+
+from django.db.models import Exists, OuterRef, Q
+
+from budgets.models import Cluster
+from executors.protocol import NodeOrder, RepairOrder, Report
+from scheduler import drains
+from scheduler.models import Call, Drain, DrainKind, Executor, Finding, Maintenance, NodeState
+from scheduler.ops import activity, calls, failing, findings, maintenance, repairs
+from scheduler.ops.settings import settings_of
+
+
+def review(cluster: Cluster, awake_since: datetime, now: datetime) -> None:
+    """One step of a cycle, inside its `cluster_transaction`. With nothing to do it costs one query."""
+    if not _has_work(cluster, now):
+        return
+    settings = settings_of(cluster.pk)
+    repairs.review(settings, awake_since, now)
+    findings.admit_waiting(settings, now)
+    maintenance.review(cluster, now)
+    calls.send(settings, now)
+
+
+def take_in(executor: Executor, report: Report, now: datetime) -> None:
+    """What a report's ranks say of GPUs and nodes. Call it once the ranks themselves are taken in."""
+    activity.take_in(executor, report.ranks, now)
+    failing.take_in(executor, report.ranks, now)
+
+
+def node_orders(executor: Executor) -> list[NodeOrder]:
+    states = dict(executor.nodes.values_list("name", "state"))
+    closed, steps = set(), {}
+    if set(states.values()) - {NodeState.READY}:
+        ours = Drain.objects.filter(node__executor=executor, ended_at=None).exclude(kind=DrainKind.CORDON)
+        closed = set(ours.values_list("node__name", flat=True))
+        running = drains.running_repairs().filter(drain__node__executor=executor)
+        rows = running.values_list("drain__node__name", "order", "step")
+        steps = {name: RepairOrder(id=order, step=step) for name, order, step in rows}
+    return [NodeOrder(name=name, closed=name in closed, repair=steps.get(name)) for name in states]
+
+
+def _has_work(cluster: Cluster, now: datetime) -> bool:
+    here = Q(node__cluster=OuterRef("pk"))
+    near = Maintenance.objects.filter(cluster=cluster, ended_at=None, starts_at__lte=now + maintenance.REMINDER)
+    work = (
+        Exists(Drain.objects.filter(here, ended_at=None, kind__in=repairs.KINDS))
+        | Exists(Finding.objects.filter(here, waiting=True))
+        | Exists(Call.objects.filter(here, sent_at=None))
+        | Exists(near)
+    )
+    return Cluster.objects.filter(work, pk=cluster.pk).exists()
