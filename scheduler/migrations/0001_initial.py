@@ -147,6 +147,12 @@ class Migration(migrations.Migration):
                         verbose_name="log limit (MB)",
                     ),
                 ),
+                (
+                    "keep_logs",
+                    budgets.models.fields.SecondsField(
+                        default=2592000, help_text="A job's output is deleted this long after the job ends."
+                    ),
+                ),
             ],
             options={
                 "verbose_name_plural": "cluster settings",
@@ -183,6 +189,10 @@ class Migration(migrations.Migration):
                 (
                     "awake_since",
                     models.DateTimeField(help_text="Since when cycles have run without a long gap.", null=True),
+                ),
+                (
+                    "mass_silence_at",
+                    models.DateTimeField(help_text="When most nodes were last found silent together.", null=True),
                 ),
                 ("remembered", models.JSONField(default=dict)),
             ],
@@ -342,6 +352,13 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["-id"],
             },
+        ),
+        migrations.CreateModel(
+            name="Heartbeat",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField()),
+            ],
         ),
         migrations.CreateModel(
             name="Node",

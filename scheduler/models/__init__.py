@@ -1,6 +1,6 @@
 from scheduler.models.activity import Activity
 from scheduler.models.attempts import Attempt, Ending, GpuHold, LogChunk, Outcome, Rank, RankPhase
-from scheduler.models.clusters import ClusterSettings, CycleState, QueueOrder
+from scheduler.models.clusters import ClusterSettings, CycleState, Heartbeat, QueueOrder
 from scheduler.models.figures import ClusterSample, Tally, TallyState
 from scheduler.models.groups import Condition, Dependency, Group, GroupKind
 from scheduler.models.health import Call, Finding, OpsSettings, Repair, Response
@@ -28,6 +28,7 @@ __all__ = [
     "GpuHold",
     "Group",
     "GroupKind",
+    "Heartbeat",
     "Hold",
     "Job",
     "JobState",
