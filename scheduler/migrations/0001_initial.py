@@ -1119,6 +1119,20 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Tunnel",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("port", models.PositiveIntegerField(help_text="Empty for the terminal.", null=True)),
+                ("created_at", models.DateTimeField()),
+                (
+                    "rank",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="tunnels", to="scheduler.rank"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="WhatIf",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),

@@ -7,6 +7,7 @@ from scheduler.models.health import Call, Finding, OpsSettings, Repair, Response
 from scheduler.models.jobs import Gate, Hold, Job, JobState, Queue
 from scheduler.models.nodes import Drain, DrainKind, EnrolmentToken, Executor, Maintenance, Node, NodeState
 from scheduler.models.secrets import Secret
+from scheduler.models.tunnels import Tunnel
 from scheduler.models.whatifs import WhatIf, WhatIfState
 
 __all__ = [
@@ -47,6 +48,7 @@ __all__ = [
     "Secret",
     "Tally",
     "TallyState",
+    "Tunnel",
     "WhatIf",
     "WhatIfState",
 ]
