@@ -523,6 +523,30 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="QueueForecast",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="forecast",
+                        serialize=False,
+                        to="budgets.cluster",
+                    ),
+                ),
+                ("made_at", models.DateTimeField()),
+                ("seconds_taken", models.FloatField()),
+                ("reach", models.PositiveIntegerField(help_text="How many seconds ahead it looked.")),
+                (
+                    "starts",
+                    models.JSONField(
+                        help_text="By job id: its earliest, expected and latest start in Unix time, or null."
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="QueueOrder",
             fields=[
                 (

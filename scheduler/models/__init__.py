@@ -2,6 +2,7 @@ from scheduler.models.activity import Activity
 from scheduler.models.attempts import Attempt, Ending, GpuHold, LogChunk, Outcome, Rank, RankPhase
 from scheduler.models.clusters import ClusterSettings, CycleState, Heartbeat, QueueOrder
 from scheduler.models.figures import ClusterSample, Tally, TallyState
+from scheduler.models.forecasts import QueueForecast
 from scheduler.models.groups import Condition, Dependency, Group, GroupKind
 from scheduler.models.health import Call, Finding, OpsSettings, Repair, Response
 from scheduler.models.jobs import Gate, Hold, Job, JobState, Queue
@@ -40,6 +41,7 @@ __all__ = [
     "OpsSettings",
     "Outcome",
     "Queue",
+    "QueueForecast",
     "QueueOrder",
     "Rank",
     "RankPhase",
