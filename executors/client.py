@@ -1,7 +1,6 @@
 """The executor's calls to the portal."""
 
 from typing import TypeVar
-from urllib.parse import urlsplit
 
 import httpx
 import msgspec
@@ -9,6 +8,7 @@ import msgspec
 from executors import protocol
 from executors.backends.base import Misconfigured
 from executors.protocol import Credential, Enrolment, LogChunk, LogReceipt, Orders, Report
+from executors.splice import is_local
 
 T = TypeVar("T")
 
@@ -23,10 +23,6 @@ class Rejected(PortalError):
 
 class _Versioned(msgspec.Struct):
     version: int
-
-
-def is_local(url: str) -> bool:
-    return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
 
 
 class Portal:

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 import uuid
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from executors.journal import Entry, Journal
 from executors.protocol import VERSION, NodeReport, Orders, Phase, RankReport, Report
 from executors.ranks import Ranks
 from executors.shipper import Shipper
+from executors.tunnels import Tunnels
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +49,8 @@ class Executor:
         self._backend_name, self._backend, self._journal, self._portal = backend_name, backend, journal, portal
         self._alarm = alarm
         self._ranks, self._shipper = Ranks(backend, journal), Shipper(backend, portal)
+        self._tunnels = Tunnels(backend, portal.url)
         self.acting = threading.Lock()  # Held from a journal entry to its launch. Take it before exiting.
-        self.listeners: list[Callable[[Orders], None]] = []
         self._boot_id, self._sequence = str(uuid.uuid4()), 0
         self._nodes: list[NodeReport] | None = None
         self._reported: set[Hashable] = set()
@@ -154,8 +155,7 @@ class Executor:
         with suppress(Unavailable):
             for order in orders.nodes:
                 self._backend.tend(order)
-        for listener in self.listeners:
-            listener(orders)
+        self._tunnels.obey(orders.tunnels)
 
     def _note(self, subject: str, error: Exception | None) -> bool:
         """Log a trouble when it begins, changes or ends, and say whether all is well."""

@@ -13,6 +13,7 @@ unknown fields are ignored, so `VERSION` rises only when a field changes its mea
 
 from enum import StrEnum
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
@@ -21,6 +22,7 @@ VERSION = 1
 SYNC_PATH = "/api/v1/executor/sync/"
 LOGS_PATH = "/api/v1/executor/logs/"
 ENROL_PATH = "/api/v1/executor/enrol/"
+RELAY_PATH = "/relay/"
 
 # Celery tasks that an executor serves. Each takes one attempt id, and only makes it sync at once.
 LAUNCH_TASK = "executors.launch"
@@ -197,10 +199,33 @@ class NodeOrder(Message, kw_only=True):
     repair: RepairOrder | None = None
 
 
+class TunnelOrder(Message, kw_only=True):
+    """Join a rank's terminal or port to its owner, who is waiting at the relay.
+
+    Each end opens a WebSocket there with `Authorization: Bearer <ticket>`. Binary messages are the bytes, an empty one
+    is their end, and a text message says why there will be none.
+    """
+
+    id: Id  # It is repeated until it expires, and obeyed once.
+    attempt: Id
+    rank: Count
+    port: Count | None = None  # None: the terminal.
+    relay: str = ""  # See `relay_url`.
+    ticket: str
+
+
+def relay_url(relay: str, portal_url: str) -> str:
+    """By default the relay shares the portal's address. `{host}` is the host by which the caller knows the portal."""
+    portal = urlsplit(portal_url)
+    host = f"[{portal.hostname}]" if ":" in (portal.hostname or "") else portal.hostname or ""
+    return relay.replace("{host}", host) or "ws" + portal_url.rstrip("/").removeprefix("http") + RELAY_PATH
+
+
 class Orders(Message, kw_only=True):
     version: int
     ranks: list[RankOrder]
     nodes: list[NodeOrder] = []
+    tunnels: list[TunnelOrder] = []
     interval: float = 5.0  # Seconds until the next sync, when nothing happens sooner.
 
 

@@ -107,7 +107,10 @@ class Process(Backend):
             raise ConnectionRefusedError("the job is not running")
         if port is None:
             return control.request(rank.facts["control"], "terminal")
-        return socket.create_connection(("localhost", port), timeout=10)
+        try:
+            return socket.create_connection(("localhost", port), timeout=10)
+        except ConnectionRefusedError:
+            return socket.create_connection((rank.report.address, port), timeout=10)
 
     def tend(self, order: NodeOrder) -> None:
         if order.name in self._reported:

@@ -101,10 +101,18 @@ _Commands = tuple[list[str], list[str], dict[str, str]]  # To fetch the image, t
 def _podman(call: _Call, env: dict[str, str], spec: Spec) -> _Commands:
     """Values travel in the environment, never on a command line that other users could read."""
     image = call.launch.image
-    fetch = ["/bin/sh", "-c", '"$0" image exists "$1" || "$0" pull --quiet "$1"', call.program, image]
-    command = [call.program, "run", "--rm", "--pull=never", "--log-driver=none", "--sig-proxy=false"]
+    fetch = ["/bin/sh", "-c", '"$0" --log-level=error image exists "$1" || "$0" pull --quiet "$1"', call.program, image]
+    command = [
+        call.program,
+        "--log-level=error",
+        "run",
+        "--rm",
+        "--pull=never",
+        "--log-driver=none",
+        "--sig-proxy=false",
+    ]
     command += ["--cgroups=disabled", "--security-opt=no-new-privileges"]  # It stays in the job's cgroup.
-    command += ["--network=host", "--ipc=host", "--ulimit=host"]
+    command += ["--network=host", "--volume=/dev/shm:/dev/shm", "--ulimit=host"]
     if spec.uid or os.geteuid():
         command += ["--userns=keep-id", "--group-add=keep-groups"]
     command += ["--interactive", "--tty"] if call.launch.terminal else []

@@ -33,7 +33,7 @@ class Starter:
         self._cgroups = cgroups.Cgroups(self._prefix, {} if self._self else cgroups.discover())
         shared = [f"Separate accounts: every job runs as {self._self.name}"] if self._self else []
         self.unenforced = shared + self._cgroups.unenforced
-        self._nursery = Nursery()
+        self._nursery = Nursery(context.state)
 
     def close(self) -> None:
         self._nursery.close()

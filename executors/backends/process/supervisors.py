@@ -24,14 +24,15 @@ MARKS = ("FAIRHOUR_JOB_ID", "FAIRHOUR_ATTEMPT", "FAIRHOUR_NODE_RANK", "FAIRHOUR_
 
 
 class Nursery:
-    def __init__(self) -> None:
+    def __init__(self, state: Path) -> None:
+        self._label = f"fairhour-supervisor:{state}"  # For `ps`.
         self._open()
 
     def _open(self) -> None:
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-X", "utf8", "-c", _NURSERY, _ROOT, "fairhour-supervisor"],
+                [sys.executable, "-I", "-S", "-X", "utf8", "-c", _NURSERY, _ROOT, self._label],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 cwd="/",

@@ -1,0 +1,71 @@
+"""`shell`."""
+
+import os
+import re
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from portal.cli import follow
+from portal.cli.client import Client, Json, Problem
+from portal.cli.options import complete, takes_job_options
+from portal.cli.output import note
+
+# The caller's own shell, if the node has it.
+SHELL = 'for s in "$SHELL" bash sh; do command -v "$s" >/dev/null && exec "$s" -i; done'
+
+
+@takes_job_options
+def shell(
+    options: Json,
+    job: Annotated[int | None, typer.Option("--job", "-j", metavar="ID", help="Enter a job of yours.")] = None,
+    rank: Annotated[int, typer.Option(metavar="N", min=0, help="Which of its nodes.")] = 0,
+    forward: Annotated[
+        list[str] | None, typer.Option("--forward", "-L", metavar="[LOCAL:]PORT", help="Reach its port from here.")
+    ] = None,
+    no_terminal: Annotated[bool, typer.Option("--no-terminal", help="With --job: only forward ports.")] = False,
+) -> None:
+    """Open a terminal on a GPU.
+
+    Leaving the shell ends the job. Ctrl-\\ detaches, and --job ID comes back.
+    """
+    from portal.cli import terminal, tunnels  # noqa: PLC0415 (every other command would start more slowly)
+
+    if job is not None and options:
+        raise Problem("--job enters a job as it is, so it takes none of the flags that describe a new one")
+    if no_terminal and (job is None or not forward):
+        raise Problem("--no-terminal needs --job and --forward")
+    if options.keys() & {"array", "replicas"} or options.get("queue", "interactive") != "interactive":
+        raise Problem("a shell is one job in the interactive queue: for others, use `fairhour run`")
+    client = Client.connect()
+    with ExitStack() as stack:
+        # Ports are taken first, so that a busy one is found before any GPU is.
+        listeners = [(stack.enter_context(tunnels.listen(local)), port) for local, port in map(_ports, forward or [])]
+        job_id = _start(client, options) if job is None else follow.until_running(client, job)["id"]
+        for listener, port in listeners:
+            tunnels.forward(client, job_id, rank, listener, port)
+            note(f"port {port} of job {job_id} is at 127.0.0.1:{listener.getsockname()[1]}")
+        if no_terminal:
+            raise typer.Exit(follow.until_ended(client, str(job_id)))
+        raise typer.Exit(terminal.attach(client, job_id, rank))
+
+
+def _start(client: Client, options: Json) -> int:
+    body = complete(client, {**options, "queue": "interactive", "command": SHELL})
+    body["env"].setdefault("TERM", os.environ.get("TERM", "xterm"))
+    job_id = int(client.post("jobs/", body)["id"])
+    try:
+        follow.until_running(client, job_id)
+    except KeyboardInterrupt:
+        client.post(f"jobs/{job_id}/cancel/")
+        note(f"job {job_id} is cancelled")
+        raise
+    return job_id
+
+
+def _ports(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text)
+    if not match or not 0 < int(match[2]) < 2**16 or int(match[1] or 0) >= 2**16:
+        raise Problem(f'--forward takes a port, as 8888, or a local and a remote one, as 9000:8888, not "{text}"')
+    return int(match[1] or match[2]), int(match[2])
