@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint lock
+.PHONY: run test soak lint lock
 
 run: .venv
 	@exec $(BIN)/python manage.py up --demo $(if $(PORT),--port $(PORT))
 
 test: .venv
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m "not slow"
+
+soak: .venv
+	$(BIN)/python -m tests.faults.soak
 
 lint: .venv
 	$(BIN)/ruff check .

@@ -17,11 +17,17 @@ warnings.filterwarnings("ignore", "You're running the worker with superuser", Se
 CYCLE_QUEUE, BACKGROUND_QUEUE = "cycle", "background"
 SECONDS_BETWEEN = {
     "scheduler.tick": 1,
+    "scheduler.heartbeat": 10,
+    "scheduler.expire": 600,
+    "scheduler.chores": 10,
+    "scheduler.forecast": 5,
+    "figures.keep_up": 30,
+    "figures.reviews": 300,
 }
 
 app = make_app("fairhour", settings.BROKER_URL, prefix="fairhour:portal:")
 app.conf.update(
-    imports=["scheduler.tasks"],
+    imports=["scheduler.tasks", "scheduler.chores", "scheduler.figures.tasks", "scheduler.forecast.tasks"],
     task_default_queue=BACKGROUND_QUEUE,
     task_routes={"scheduler.tick": {"queue": CYCLE_QUEUE}, "scheduler.cycle": {"queue": CYCLE_QUEUE}},
     beat_scheduler="celery.beat:Scheduler",  # In memory: every entry is a short interval, so nothing needs keeping.

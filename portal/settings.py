@@ -21,6 +21,9 @@ PRODUCTION: bool = env.bool("FAIRHOUR_PRODUCTION", False) and not DEMO
 HOME: Path = installation.state_folder(DEMO)
 PUBLIC_URL: str = env.str("FAIRHOUR_PUBLIC_URL", "").rstrip("/")
 BROKER_URL: str = (not DEMO and env.str("REDIS_URL", "")) or f"folder://{HOME / 'broker'}"
+EXECUTOR_BROKER_URL: str = env.str("FAIRHOUR_EXECUTOR_BROKER_URL", "")  # For nodes that enrol; may hold {name}.
+RELAY_URL: str = env.str("FAIRHOUR_RELAY_URL", "")
+METRICS_TOKEN: str = env.str("FAIRHOUR_METRICS_TOKEN", "")
 DATABASES = {"default": installation.database("" if DEMO else env.str("DATABASE_URL", ""), HOME)}
 
 if PRODUCTION and (
@@ -146,9 +149,11 @@ CONTENT_SECURITY_POLICY = {
 
 # The API.
 
+REQUESTS_PER_MINUTE: int = env.int("FAIRHOUR_REQUESTS_PER_MINUTE", 12_000)
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["portal.api.auth.TokenAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_THROTTLE_CLASSES": ["portal.api.throttling.PerMinute"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["portal.api.parsing.JSONParser"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "portal.api.parsing.LenientNegotiation",

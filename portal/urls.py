@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from portal.web import health
+from portal.web import health, metrics
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="jobs:list"), name="home"),
@@ -13,6 +13,7 @@ urlpatterns = [
     path("reports/", include("portal.web.reports.urls")),
     path("import/", include("portal.web.imports")),
     path("healthz", health.healthz, name="healthz"),
+    path("metrics", metrics.metrics, name="metrics"),
     path("api/v1/", include("portal.api.urls")),
     path("admin/", admin.site.urls),
 ]

@@ -11,7 +11,7 @@ from budgets.locks import cluster_transaction
 from budgets.models import Cluster, User
 from scheduler import wake
 from scheduler.engine import Policy
-from scheduler.models import ClusterSettings, CycleState, QueueOrder
+from scheduler.models import ClusterSettings, CycleState, OpsSettings, QueueOrder
 
 PAUSES = {"starts_paused", "preemptions_paused"}
 
@@ -24,7 +24,7 @@ def create_cluster(actor: User, name: str, description: str = "") -> Cluster:
     if Cluster.objects.filter(name=name).exists():
         raise Invalid(f'there is already a cluster "{name}"', "name")
     cluster.save()
-    for part in (ClusterSettings, CycleState, QueueOrder):
+    for part in (ClusterSettings, CycleState, QueueOrder, OpsSettings):
         part(cluster=cluster).save()
     audit.record(actor, "cluster.create", cluster)
     return cluster

@@ -1,7 +1,9 @@
 from celery import shared_task
+from django.utils import timezone
 
-from scheduler import wake
+from scheduler import expiry, wake
 from scheduler.cycle.run import due_clusters, run_cycle
+from scheduler.models import Heartbeat
 
 
 @shared_task(name="scheduler.tick")
@@ -15,3 +17,13 @@ def tick() -> None:
 def cycle(cluster_id: int) -> None:
     if cluster_id in due_clusters():  # Otherwise this message is late or doubled.
         run_cycle(cluster_id)
+
+
+@shared_task(name="scheduler.heartbeat")
+def heartbeat() -> None:
+    Heartbeat.objects.update_or_create(pk=1, defaults={"at": timezone.now()})
+
+
+@shared_task(name="scheduler.expire")
+def expire() -> None:
+    expiry.expire(timezone.now())

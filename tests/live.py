@@ -30,11 +30,11 @@ class Api(httpx.Client):
     def read(self, path, **query):
         return self._json(self.get(path, params=query))
 
-    def send(self, path, **body):
+    def create(self, path, **body):
         return self._json(self.post(path, json=body))
 
     def submit(self, command, project="general", **fields):
-        return self.send("jobs/", project=project, command=command, **fields)["id"]
+        return self.create("jobs/", project=project, command=command, **fields)["id"]
 
     def job(self, job_id):
         return self.read(f"jobs/{job_id}/")
@@ -107,13 +107,17 @@ class Portal:
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(self.process.pid, signal.SIGKILL)
-        # Jobs outlive `up` by design. Each one's supervisor names this portal's own state folder.
-        for process in psutil.process_iter(["cmdline"]):
-            if any(str(self.folder / "home") in word for word in process.info["cmdline"] or ()):
-                with suppress(psutil.NoSuchProcess):
-                    for each in [*process.children(recursive=True), process]:
-                        with suppress(psutil.NoSuchProcess):
-                            each.kill()
+        end_jobs_under(self.folder / "home")
+
+
+def end_jobs_under(folder):
+    """Jobs outlive their executor by design. Each one's supervisor names that executor's own state folder."""
+    for process in psutil.process_iter(["cmdline"]):
+        if any(f"{folder}/" in word for word in process.info["cmdline"] or ()):
+            with suppress(psutil.NoSuchProcess):
+                for each in [*process.children(recursive=True), process]:
+                    with suppress(psutil.NoSuchProcess):
+                        each.kill()
 
 
 @contextmanager

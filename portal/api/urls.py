@@ -3,7 +3,7 @@ from drf_spectacular.renderers import OpenApiJsonRenderer, OpenApiJsonRenderer2,
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.negotiation import DefaultContentNegotiation
 
-from portal.api import errors, executor
+from portal.api import errors, executor, terminals
 
 schema = SpectacularAPIView.as_view(
     renderer_classes=[OpenApiJsonRenderer2, OpenApiJsonRenderer, OpenApiYamlRenderer],
@@ -15,6 +15,7 @@ urlpatterns = [
     path("", include("portal.api.budgets.urls")),
     path("", include("portal.api.jobs.urls")),
     path("", include("portal.api.nodes.urls")),
+    path("jobs/<int:pk>/tunnels/", terminals.Tunnels.as_view(), name="job-tunnels"),
     path("executor/sync/", executor.Sync.as_view(), name="executor-sync"),
     path("executor/logs/", executor.Logs.as_view(), name="executor-logs"),
     path("schema/", schema, name="schema"),

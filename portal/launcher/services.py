@@ -34,10 +34,12 @@ class Address:
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}" if self.everywhere else f"http://{self.bind}"
 
+    def listen(self, port: int) -> socket.socket:
+        return socket.create_server((self.host, port), family=socket.AF_INET6 if ":" in self.host else socket.AF_INET)
+
     def check_free(self) -> None:
         try:
-            family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
-            socket.create_server((self.host, self.port), family=family).close()
+            self.listen(self.port).close()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
             raise CommandError(f"cannot listen on {self.bind}: {cause}. Try another --port.") from error
@@ -50,10 +52,17 @@ class Address:
         return True
 
 
-def web(address: Address) -> Service:
+def web(address: Address) -> list[Service]:
+    """The web server, and the relay for terminals on a port that happens to be free."""
+    with address.listen(0) as probe:
+        relay_port = probe.getsockname()[1]
     hosts = ",".join([*settings.ALLOWED_HOSTS, "*" if address.everywhere else address.bind.rpartition(":")[0]])
     arguments = ["portal.wsgi", "--bind", address.bind, "--config", "python:portal.gunicorn"]
-    return _service("web server", "gunicorn", arguments, {**os.environ, "FAIRHOUR_ALLOWED_HOSTS": hosts})
+    env = {"FAIRHOUR_RELAY_URL": f"ws://{{host}}:{relay_port}/relay/", **os.environ, "FAIRHOUR_ALLOWED_HOSTS": hosts}
+    return [
+        _service("web server", "gunicorn", arguments, env),
+        _service("relay", "portal.relay", ["--host", address.host, "--port", str(relay_port)], dict(os.environ)),
+    ]
 
 
 def scheduling() -> list[Service]:
@@ -70,7 +79,7 @@ def scheduling() -> list[Service]:
 
 def executor(address: Address, token_file: Path, emulate: str | None) -> Service:
     arguments = ["executor", "--url", address.url, "--name", EXECUTOR, "--state", str(settings.HOME / "executor")]
-    arguments += ["--token-file", str(token_file), "--as-self", *(["--emulate", emulate] if emulate else [])]
+    arguments += ["--token-file", str(token_file), "--as-self", "--quiet", *(["--emulate", emulate] if emulate else [])]
     env = {name: value for name, value in os.environ.items() if not name.startswith(_PORTAL_ONLY)}
     return _service("executor", "portal.manage", arguments, {**env, "FAIRHOUR_BROKER_URL": settings.BROKER_URL})
 

@@ -8,7 +8,7 @@ from budgets.errors import Refusal
 
 
 class Command(BaseCommand):
-    """A refusal, or a database that cannot be used, ends the command with one clear line."""
+    """A refusal, or a database or file that cannot be used, ends the command with one clear line."""
 
     requires_system_checks = ()
     needs_installation = True
@@ -22,6 +22,10 @@ class Command(BaseCommand):
             raise CommandError(refusal.message) from refusal
         except OperationalError as error:
             raise CommandError(f"the database cannot be used: {error}") from error
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise CommandError(f"{error.filename}: {error.strerror}") from error
 
 
 def unapplied_migrations() -> bool:

@@ -35,8 +35,8 @@ def enforce(cluster: Cluster, awake_since: datetime, now: datetime) -> datetime 
         for attempt in live.filter(stop_ordered_at__lte=stopped_by):
             _quarantine_holdouts(attempt, now)
 
-    for node in cluster.nodes.filter(state=NodeState.DRAINING):
-        drains.settle(node, now)
+    if draining := list(cluster.nodes.filter(state=NodeState.DRAINING)):
+        drains.settle(draining, now)
     wake.executors(DRAIN_TASK, stopped)
     next_expiry: datetime | None = unstopped.aggregate(first=Min("expires_at"))["first"]
     return next_expiry

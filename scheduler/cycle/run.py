@@ -10,10 +10,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from budgets.locks import cluster_transaction
-from scheduler import wake
+from scheduler import gates, wake
 from scheduler.cycle import apply, deadlines, lease, planning, silence, standing
 from scheduler.cycle.snapshot import read_snapshot
 from scheduler.models import CycleState
+from scheduler.ops import loop
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,10 @@ def _cycle(state: CycleState, now: datetime) -> None:
 
     # 1. Act on what time alone has changed.
     with cluster_transaction(cluster.pk):
-        silence.review(cluster, awake_since, now)
+        silence.review(state, awake_since, now)
         next_deadline = deadlines.enforce(cluster, awake_since, now)
+        loop.review(cluster, awake_since, now)
+        gates.review(cluster, now)
         standing.review(cluster, now)
 
     # 2. Read the cluster, and plan outside any transaction.
@@ -66,6 +69,7 @@ def _cycle(state: CycleState, now: datetime) -> None:
             state,
             remembered=msgspec.to_builtins(plan.memory, str_keys=True),
             awake_since=awake_since,
+            mass_silence_at=state.mass_silence_at,
             due_at=min(moment for moment in (now + INTERVAL, wake_at, next_deadline) if moment),
             finished_at=timezone.now(),
             seconds_taken=time.monotonic() - began,

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -17,6 +18,7 @@ from budgets.models import Budget, Cluster
 from scheduler import engine
 from scheduler.cycle.usage import usage_book
 from scheduler.models import Attempt, CycleState, Drain, Job, JobState, Node, NodeState, Rank
+from scheduler.ops import maintenance
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +26,7 @@ QUIET_AFTER = timedelta(seconds=60)  # A node this silent gets no new work, alth
 JOB_COLUMNS = (
     *("id", "project_id", "user_id", "nodes", "gpus", "cpus", "memory_mb", "gpu_model", "labels", "within"),
     *("min_runtime", "submitted_at", "queued_at", "time_limit", "seconds_run", "grace", "queue", "priority"),
-    *("ranked", "resumable", "interrupted_on", "avoid", "reason"),
+    *("ranked", "resumable", "interrupted_on", "avoid", "group_id", "replaces_id", "reason"),
 )
 
 
@@ -35,20 +37,23 @@ class View:
     unplannable: list[int] = field(default_factory=list)
 
 
-def read_snapshot(state: CycleState, now: datetime) -> View:
+def read_snapshot(state: CycleState, now: datetime, *, exact: bool = True) -> View:
+    """Unless `exact`, it takes no lock, and so can never delay a cycle."""
     cluster = state.cluster
     # An attempt that ends between these reads would be counted twice, or not at all.
-    with cluster_transaction(cluster.pk):
+    with cluster_transaction(cluster.pk) if exact else nullcontext():
         usage = usage_book(state, now)
         attempts = _attempts(cluster, now)
     running = {attempt.job.id for attempt in attempts}
     nodes = read_nodes(cluster, now)
     jobs, reasons, unplannable = [], {}, []
-    ready = Job.objects.filter(Q(not_before=None) | Q(not_before__lte=now), cluster=cluster, state=JobState.QUEUED)
+    ready = Job.objects.filter(
+        Q(not_before=None) | Q(not_before__lte=now), cluster=cluster, state=JobState.QUEUED, gate=""
+    )
     for row in ready.order_by().values_list(*JOB_COLUMNS, named=True):
         try:
             if row.id not in running:
-                jobs.append(_with_a_way_to_run(_job(row), nodes, cluster.settings.policy))
+                jobs.append(_with_a_way_to_run(engine_job(row), nodes, cluster.settings.policy))
                 reasons[row.id] = row.reason
         except Exception:
             log.exception("Job %s cannot be read", row.id)
@@ -78,11 +83,18 @@ def read_budgets(cluster: Cluster, now: datetime) -> list[engine.Budget]:
 def read_nodes(cluster: Cluster, now: datetime) -> list[engine.Node]:
     open_drains = Drain.objects.filter(node__cluster=cluster, ended_at=None)
     since = {pk: int(at.timestamp()) for pk, at in open_drains.values_list("node_id").annotate(Min("started_at"))}
-    return [engine_node(node, _node_state(node, now), since.get(node.pk)) for node in cluster.nodes.all()]
+    windows = maintenance.windows(cluster)
+    return [
+        engine_node(node, _node_state(node, now), since.get(node.pk), windows.get(node.pk, ()))
+        for node in cluster.nodes.all()
+    ]
 
 
 def engine_node(
-    node: Node, state: engine.NodeState = engine.NodeState.READY, draining_since: int | None = None
+    node: Node,
+    state: engine.NodeState = engine.NodeState.READY,
+    draining_since: int | None = None,
+    windows: tuple[engine.Window, ...] = (),
 ) -> engine.Node:
     return engine.Node(
         name=node.name,
@@ -93,6 +105,7 @@ def engine_node(
         state=state,
         draining_since=draining_since,
         set_aside=node.set_aside,
+        maintenance=windows,
     )
 
 
@@ -109,7 +122,7 @@ def _node_state(node: Node, now: datetime) -> engine.NodeState:
     return engine.NodeState.READY if node.state == NodeState.READY else engine.NodeState.DRAINING
 
 
-def _job(row: Any) -> engine.Job:
+def engine_job(row: Any) -> engine.Job:
     return engine.Job(
         id=row.id,
         project=row.project_id,
@@ -126,6 +139,8 @@ def _job(row: Any) -> engine.Job:
         resumable=row.resumable,
         interrupted_on=tuple(row.interrupted_on or ()),
         avoid=tuple(row.avoid or ()),
+        group=row.group_id if row.queue == engine.Queue.SERVICE else None,
+        replaces=row.replaces_id,
     )
 
 
@@ -149,7 +164,7 @@ def _attempts(cluster: Cluster, now: datetime) -> list[engine.Attempt]:
     ):
         slots[attempt_id].append(engine.Slot(node, tuple(gpus), cpus, memory_mb))
     rows = Job.objects.filter(pk__in=live.values("job_id")).order_by().values_list(*JOB_COLUMNS, named=True)
-    jobs = {row.id: _job(row) for row in rows}
+    jobs = {row.id: engine_job(row) for row in rows}
     attempts = []
     for pk, job_id, started_at, protection, rate, ending in live.values_list(
         "pk", "job_id", "started_at", "protection", "rate", "ending"

@@ -7,7 +7,7 @@ from django.db import models
 
 from budgets.models import Cluster
 from budgets.models.fields import SecondsField
-from budgets.units import HOUR, MINUTE
+from budgets.units import DAY, HOUR, MINUTE
 from scheduler.engine import Memory, Policy
 
 
@@ -38,6 +38,7 @@ class ClusterSettings(models.Model):
     log_limit_mb = models.PositiveIntegerField(
         "log limit (MB)", default=16, validators=[MinValueValidator(1)], help_text="Kept of each rank's output."
     )
+    keep_logs = SecondsField(default=30 * DAY, help_text="A job's output is deleted this long after the job ends.")
 
     class Meta:
         verbose_name_plural = "cluster settings"
@@ -62,6 +63,7 @@ class CycleState(models.Model):
     finished_at = models.DateTimeField(null=True)
     seconds_taken = models.FloatField(null=True)
     awake_since = models.DateTimeField(null=True, help_text="Since when cycles have run without a long gap.")
+    mass_silence_at = models.DateTimeField(null=True, help_text="When most nodes were last found silent together.")
     remembered = models.JSONField(default=dict)
 
     def __str__(self) -> str:
@@ -80,3 +82,12 @@ class QueueOrder(models.Model):
 
     def __str__(self) -> str:
         return f"queue of {self.cluster}"
+
+
+class Heartbeat(models.Model):
+    """The one row that beat has the background worker touch, to show that both are alive."""
+
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"heartbeat at {self.at}"

@@ -6,6 +6,7 @@ from django.utils import timezone
 from budgets.errors import Conflict
 from executors import protocol
 from scheduler.models import Executor
+from scheduler.ops import loop
 from scheduler.sync import nodes, orders, ranks
 
 
@@ -26,4 +27,5 @@ def sync(executor: Executor, report: protocol.Report) -> protocol.Orders:
     ):
         nodes.take_in(executor, report.nodes, now)
         ranks.take_in(executor, report, now)
+        loop.take_in(executor, report, now)
     return orders.orders_for(executor, now)

@@ -39,8 +39,8 @@ def portal(tmp_path_factory):
 def api(portal):
     with portal.api() as api:
         for name in "ab":
-            api.send("budgets/", name=name, parent=None)
-        api.send("allocations/", cluster="local", parent=None, shares={"a": 50, "b": 50}, reason="equal")
+            api.create("budgets/", name=name, parent=None)
+        api.create("allocations/", cluster="local", parent=None, shares={"a": 50, "b": 50}, reason="equal")
         yield api
 
 
@@ -99,11 +99,11 @@ def test_the_ranks_of_a_gang_meet(api):
 def test_a_drained_node_empties_by_itself(api, train):
     job = train("a", min_runtime=3)
     (node,) = api.wait_for(job, "running")["attempts"][0]["nodes"]
-    api.send(f"nodes/{node}/drain/", reason="a loud fan")
+    api.create(f"nodes/{node}/drain/", reason="a loud fan")
     wait_until(lambda: api.read(f"nodes/{node}/")["state"] == "drained", "the drain", every=0.2)
     first, second = api.wait_for(job, "running")["attempts"]
     assert (first["outcome"], node in second["nodes"]) == ("drained", False)
-    assert api.send(f"nodes/{node}/resume/", reason="mended")["state"] == "ready"
+    assert api.create(f"nodes/{node}/resume/", reason="mended")["state"] == "ready"
 
 
 def test_a_time_limit_ends_a_job(api):

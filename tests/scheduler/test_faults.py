@@ -65,6 +65,20 @@ def test_nothing_is_requeued_in_haste_when_every_node_falls_silent(lab):
     assert (job.state, outcomes(job)) == ("queued", ["lost"])
 
 
+def test_the_last_node_back_from_a_shared_silence_keeps_its_job(lab):
+    job, last, _ = running(lab)
+    for executor in lab.executors.values():
+        executor.silent = True
+    lab.wait(600)
+    for executor in lab.executors.values():
+        executor.silent = executor is last
+    lab.wait(10, job)
+    assert outcomes(job) == [None]
+    assert Notice.objects.get(topic=Topic.OPS).subject == "n[1-2] need a person"
+    lab.wait(300, job)
+    assert outcomes(job) == ["lost", None]
+
+
 def test_no_node_is_down_because_the_portal_was(lab):
     job, _, node = running(lab)
     lab.clock.shift(2 * HOUR)

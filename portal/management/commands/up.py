@@ -47,7 +47,7 @@ class Command(base.Command):
 
             # The cycle starts last, so /healthz turns 200 only once there are nodes to take a job.
             began = timezone.now()
-            processes.start(services.web(address))
+            processes.start(*services.web(address))
             processes.wait_for(address.answers, "the web server")
             if not no_executor:
                 processes.start(services.executor(address, local.write_credential(), emulate))
