@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -68,7 +68,7 @@ class Health:
             if order.repair and order.name in self._nodes:
                 self._nodes[order.name].repairer.begin(order.repair)
 
-    def _repeat(self, interval: float, tasks: list[Callable[[], None]]) -> None:
+    def _repeat(self, interval: float, tasks: Sequence[Callable[[], None]]) -> None:
         def loop() -> None:
             while not self._closed.is_set():
                 for task in tasks:
@@ -102,7 +102,8 @@ class _Node:
 
     def read_log(self) -> None:
         with self._turns["kernel log"]:
-            events, trouble = [], []
+            events: list[Fault] = []
+            trouble: list[Fault] = []
             if self.log:
                 try:
                     events.extend(filter(None, map(xid.read_line, self.log.read())))

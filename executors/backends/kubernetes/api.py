@@ -1,0 +1,67 @@
+"""The official client's credentials and connections, with plain JSON: its models cost too much CPU at every poll."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import msgspec
+from kubernetes import client, config
+from urllib3.exceptions import HTTPError
+from yaml import YAMLError
+
+from executors.backends.base import Misconfigured, Unavailable
+from executors.backends.engines import PAGE, TIMEOUT, Json
+
+
+class Api:
+    def __init__(self, kubeconfig: str | None) -> None:
+        settings = client.Configuration()
+        try:
+            if kubeconfig:
+                config.load_kube_config(kubeconfig, client_configuration=settings)
+            else:
+                config.load_incluster_config(settings)
+        except (config.ConfigException, OSError, YAMLError) as error:
+            raise Misconfigured(f"no Kubernetes credentials: give --kubeconfig, or run in a pod ({error})") from error
+        settings.retries = 0  # The executor asks again itself, after looking at what the last request did.
+        self._client = client.ApiClient(settings)
+
+    def send(
+        self, method: str, path: str, body: Json | None = None, also: Collection[int] = (), **query: Any
+    ) -> tuple[int, bytes]:
+        """The status and the answer. Any failure that is not in `also` means "unknown"."""
+        kind = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+        try:
+            request = self._client.param_serialize(
+                method,
+                f"/api/v1/{path}",
+                query_params=[(name, value) for name, value in query.items() if value],
+                header_params={"Content-Type": kind},
+                body=body,
+                auth_settings=["BearerToken"],
+            )
+            response = self._client.call_api(*request, _request_timeout=TIMEOUT)
+            data = response.read()
+        except (HTTPError, OSError, client.ApiException, config.ConfigException) as error:
+            raise Unavailable(f"Kubernetes did not answer: {error}") from error
+        if response.status >= 300 and response.status not in also:
+            raise Unavailable(f"Kubernetes answered {method} {path} with {response.status}: {message(data)}")
+        return response.status, data
+
+    def list(self, path: str, **query: Any) -> Iterator[Json]:
+        token = ""
+        while True:
+            _, data = self.send("GET", path, None, (), **query | {"limit": PAGE, "continue": token})
+            try:
+                page = msgspec.json.decode(data)
+            except msgspec.DecodeError as error:
+                raise Unavailable("Kubernetes answered with something other than JSON") from error
+            yield from page["items"]
+            if not (token := page["metadata"].get("continue")):
+                return
+
+
+def message(data: bytes) -> str:
+    try:
+        return str(msgspec.json.decode(data)["message"])[:500]
+    except (msgspec.DecodeError, KeyError, TypeError):
+        return data[:300].decode(errors="replace")

@@ -1,0 +1,51 @@
+"""A TCP relay on loopback, between a back end and its engine, that a test can break."""
+
+import socket
+import threading
+from contextlib import suppress
+
+
+class Link:
+    def __init__(self, target_port):
+        self._target = ("127.0.0.1", target_port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self._open, self._broken = [], False
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        self._broken = True
+        while self._open:
+            _hang_up(self._open.pop())
+
+    def mend(self):
+        self._broken = False
+
+    def close(self):
+        self.cut()
+        _hang_up(self._listener)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                if self._broken:
+                    _hang_up(client)
+                    continue
+                engine = socket.create_connection(self._target)
+                self._open += [client, engine]
+                for ends in ((client, engine), (engine, client)):
+                    threading.Thread(target=_pump, args=ends, daemon=True).start()
+
+
+def _pump(source, sink):
+    with suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+    _hang_up(sink)
+
+
+def _hang_up(connection):
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+    connection.close()

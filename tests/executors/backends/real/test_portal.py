@@ -1,0 +1,51 @@
+"""A budget preemption from end to end: a real portal, an enrolled executor and the engine."""
+
+import subprocess
+from contextlib import contextmanager
+
+from tests.live import MANAGE, running_portal
+from tests.support import wait_until
+
+TRAINER = "trap 'echo saved; exit 0' TERM; echo attempt $FAIRHOUR_ATTEMPT; while :; do sleep 0.2; done"
+SET_UP = """
+from budgets.models import Cluster, User
+from scheduler import clusters
+User.objects.update(unix_account={account!r})
+clusters.configure(User.objects.get(), Cluster.objects.get(), policy={{"least_min_runtime": 1, "default_grace": 10}})
+"""
+
+
+@contextmanager
+def enrolled(portal, site):
+    token = portal.manage("enrolment_token", "admin").strip()
+    command = [*MANAGE, "executor", "--url", portal.url, "--enrol", token, "--backend", site.kind, *site.arguments]
+    with subprocess.Popen(command, env=portal.env | site.env) as executor:
+        try:
+            yield
+        finally:
+            executor.terminate()
+
+
+def test_a_project_below_its_share_takes_gpus_from_one_above(site, tmp_path):
+    with running_portal(tmp_path, "--no-executor") as portal, portal.api() as api, enrolled(portal, site):
+        portal.manage("shell", "-c", SET_UP.format(account=site.account))
+        for name in ("small", "large"):
+            api.create("budgets/", name=name, parent=None)
+        api.create("allocations/", cluster="local", parent=None, shares={"small": 10, "large": 90}, reason="test")
+        nodes = wait_until(lambda: api.read("nodes/")["results"], "the nodes", every=0.5)
+        small = {"gpus": 8, "cpus": 1, "memory_mb": 64}
+
+        hog = api.submit(TRAINER, "small", nodes=len(nodes), min_runtime=1, **small)
+        wait_until(lambda: api.log(hog).count("attempt 1") == len(nodes), "every rank to be ready", every=0.5)
+        claimant = api.submit("echo my turn", "large", min_runtime=60, **small)
+        api.wait_for(claimant, "succeeded")
+        wait_until(lambda: api.log(hog).count("attempt 2") == len(nodes), "the first job to resume", every=0.5)
+        api.create(f"jobs/{hog}/cancel/")
+
+        assert [each["outcome"] for each in api.wait_for(hog, "cancelled")["attempts"]] == ["preempted", "cancelled"]
+        assert api.log(hog, attempt=1).count("saved") == len(nodes)
+        assert "my turn" in api.log(claimant)
+        assert {row["path"]: row["gpu_seconds"] for row in api.read("usage/", cluster="local")["results"]}["small"] > 0
+        refusal = api.post("jobs/", json={"project": "large", "command": "sh", "queue": "interactive"})
+        assert f"the {site.kind} back end of local cannot give a job a terminal" in refusal.text.lower()
+        assert site.live() == []

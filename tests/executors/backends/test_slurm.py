@@ -1,0 +1,33 @@
+"""What needs no cluster. The rest is in real/."""
+
+import pytest
+
+from executors.backends.slurm import commands, nodes
+
+
+def read(monkeypatch, state="idle", gres="gpu:8", used="gpu:0"):
+    row = ["n1", state, "64", "512000", gres, used, "ib,nvme", "10.0.0.1", "infinite"]
+    monkeypatch.setattr(commands, "table", lambda *_: [row])
+    return nodes.read("gpu")["n1"]
+
+
+def test_each_type_of_gpu_has_its_own_indices(monkeypatch):
+    gres, used = "gpu:h100:2(S:0),gpu:h100:1(S:1),gpu:1g.10gb:2,shard:16", "gpu:h100:2(IDX:0,2),gpu:1g.10gb:0(IDX:N/A)"
+    node = read(monkeypatch, gres=gres, used=used)
+    offered = [(gpu.model, gpu.foreign) for gpu in node.report(ours=[4]).gpus]
+    assert offered == [("1g.10gb", False)] * 2 + [("h100", False), ("h100", True), ("h100", False)]
+    assert (node.gres([0, 2, 3]), node.gres([]), node.gres([5])) == ("gpu:1g.10gb:1,gpu:h100:2", "none", None)
+
+
+def test_gpus_without_a_type(monkeypatch):
+    node = read(monkeypatch, used="gpu:(null):1(IDX:0)")
+    assert (node.gres([0, 1]), [gpu.index for gpu in node.report([]).gpus if gpu.foreign]) == ("gpu:2", [7])
+
+
+@pytest.mark.parametrize(
+    ("state", "up", "cordoned"),
+    [("mixed", True, False), ("idle+drain", True, True), ("down", False, False), ("idle+not_responding", False, False)],
+)
+def test_states(monkeypatch, state, up, cordoned):
+    node = read(monkeypatch, state)
+    assert (node.is_up, node.report([]).cordoned) == (up, cordoned)
