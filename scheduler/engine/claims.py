@@ -7,16 +7,14 @@ from scheduler.engine.hardware import mask_of
 from scheduler.engine.memory import Claim
 from scheduler.engine.model import NEVER, Job
 from scheduler.engine.placement import fit
-from scheduler.engine.rights import Privilege, Rights
+from scheduler.engine.rights import Privilege, Rights, rules
 from scheduler.engine.victims import search
 
 
 def find(cycle: Cycle, job: Job, privilege: Privilege, by: int, granted: Hold | None = None) -> Hold | None:
     """The soonest claim by rebalancing; failing that, by taking a turn, which costs the victims more."""
-    for turns in (False, True):
-        if turns and not (privilege.overdue and cycle.shares.project(job.project).under_floor):
-            break
-        rights = Rights(cycle, job, privilege, turns, granted)
+    for rule in rules(cycle, job, privilege):
+        rights = Rights(cycle, job, privilege, rule, granted)
         hold = search(rights, cycle.now) or (search(rights, by) if by > cycle.now else None)
         if hold:
             return hold

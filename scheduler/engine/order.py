@@ -69,6 +69,17 @@ class Line:
         return not goes_first(job), self._loads[job.user], turn(job), index, like
 
 
+def catch_up(lines: Iterable[Line], serve: Callable[[Line, Job], bool]) -> None:
+    """Serve the projects that are behind up to their shares, the furthest behind first.
+
+    Otherwise a project with wide, short jobs would see the nodes of each go to others before its next could have them.
+    """
+    behind = [line for line in lines if line.project.behind]
+    for line in sorted(behind, key=lambda line: (line.project.served, line.project.path)):
+        while line.project.catching_up and (job := line.next):
+            line.advance(job, serve(line, job))
+
+
 def descend(lines: dict[Branch, Line], root: Branch, serve: Callable[[Line, Job], bool]) -> None:
     """Offer each line's jobs to `serve`, always from the branch with an urgent job, or else the lowest score."""
     heaps: dict[Branch, list[tuple[Key, Branch]]] = {}

@@ -9,7 +9,7 @@ from scheduler.engine.backlog import turn
 from scheduler.engine.cycle import Cycle
 from scheduler.engine.memory import Lead, Memory
 from scheduler.engine.model import NEVER, Job, Queue
-from scheduler.engine.order import Line, descend
+from scheduler.engine.order import Line, catch_up, descend
 from scheduler.engine.placement import fit
 from scheduler.engine.repack import repack
 from scheduler.engine.rights import Privilege, goes_first
@@ -31,6 +31,9 @@ class Queues:
             if kind.queue == Queue.DEBUG and kind.min_runtime:
                 self.debug.append(like)
         cycle.shares.lend([*self.budgeted, *cycle.budgeted])
+        for project, kinds in self.budgeted.items():
+            if project.served < 1:
+                project.behind = min([like[0].submitted_at for like in kinds]) <= cycle.now - cycle.policy.behind_after
         self.leads = {project: lead for project, lead in cycle.snapshot.memory.leads.items() if self._stands(lead)}
         self.favoured: dict[int, Privilege] = {}
         """The jobs that go ahead of the tree's order."""
@@ -72,6 +75,7 @@ class Queues:
             project: Line(self.cycle, project, kinds, self.overdue(project.id))
             for project, kinds in self.budgeted.items()
         }
+        catch_up(lines.values(), self._serve_in_line)
         descend(lines, self.cycle.shares.root, self._serve_in_line)
 
     def serve_unbudgeted(self) -> None:

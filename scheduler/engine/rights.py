@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from enum import IntEnum
 
 from msgspec import Struct
 
@@ -21,6 +22,15 @@ class Privilege(Struct, frozen=True):
     """It lost a node, of its gang or of its claim."""
 
 
+class Rule(IntEnum):
+    """Each allows what those before it do, and is tried only when they fail."""
+
+    REBALANCING = 1
+    TAKING_TURNS = 2
+    LAST_RESORT = 3
+    """For a project that has been shut out."""
+
+
 class Exposure(Struct, frozen=True):
     """How much one project can be made to give up."""
 
@@ -36,26 +46,25 @@ class Exposure(Struct, frozen=True):
 class Rights:
     """The victims are entered one by one, since each leaves less that its project can lose."""
 
-    def __init__(self, cycle: Cycle, job: Job, privilege: Privilege, turns: bool, granted: Hold | None = None) -> None:
+    def __init__(self, cycle: Cycle, job: Job, privilege: Privilege, rule: Rule, granted: Hold | None = None) -> None:
         self.cycle, self.job, self.privilege = cycle, job, privilege
         self.project = cycle.shares.project(job.project)
         self.size = cycle.size(job.shape)
-        self.granted = granted
-        self.exposed = {} if cycle.policy.preemptions_paused else dict(self._exposures(turns))
+        self.rule, self.granted = rule, granted
+        self.exposed = {} if cycle.policy.preemptions_paused else dict(self._exposures())
         self.victims: dict[Tenant, int] = {}
         self._lost: dict[Branch, float] = defaultdict(float)
 
     def candidates(self, by: int) -> list[Tenant]:
-        """The tenants that it could evict by then, each taken alone."""
-        cycle = self.cycle
-        groups = [cycle.yielding, self.granted.victims if self.granted else []]
-        if self.privilege.debug:
-            groups += cycle.budgeted.values()
-        else:
-            groups += [cycle.budgeted.get(project, []) for project in self.exposed]
-            if self.privilege.overdue or goes_first(self.job):
-                groups.append(cycle.budgeted.get(self.project, []))
-        return [tenant for group in groups for tenant in group if tenant.ripe_at <= by and self.time(tenant) <= by]
+        """The running budgeted jobs that it could evict by then, each taken alone."""
+        budgeted = self.cycle.budgeted
+        projects = dict.fromkeys(budgeted if self.privilege.debug else self.exposed)
+        if self.privilege.overdue or goes_first(self.job):
+            projects[self.project] = None
+        if self.granted:
+            projects.update((tenant.project, None) for tenant in self.granted.victims)
+        ripe = [tenant for project in projects for tenant in budgeted.get(project, ()) if tenant.ripe_at <= by]
+        return [tenant for tenant in ripe if not tenant.stopping and self.time(tenant) <= by]
 
     def time(self, tenant: Tenant) -> int:
         """From when it may be evicted on top of the victims so far."""
@@ -111,7 +120,12 @@ class Rights:
             return 0
         if not exposure.turn:
             return NEVER
-        return 0 if keeps_floor else tenant.started_at + policy.turn_length
+        if keeps_floor:
+            return 0
+        near_share = tenant.project.kept * policy.floor_percent / 100 <= tenant.project.share
+        if near_share and victim.shape.gpus > self.job.shape.gpus and self.rule < Rule.LAST_RESORT:
+            return NEVER
+        return tenant.started_at + policy.turn_length
 
     def _rebalances(self, project: Branch, exposure: Exposure, loss: float) -> bool:
         """The rival branch stays the richer; or else none of the victims in it depends on that."""
@@ -142,14 +156,16 @@ class Rights:
         wait = policy.debug_large_victim_wait if self.privilege.debug else policy.large_victim_wait
         return self.job.queued_at + wait
 
-    def _exposures(self, turns: bool) -> Iterator[tuple[Branch, Exposure]]:
+    def _exposures(self) -> Iterator[tuple[Branch, Exposure]]:
+        turns = self.rule >= Rule.TAKING_TURNS
         project, size, margin = self.project, self.size, self.cycle.policy.eviction_margin
         if not project.fraction:
             return
         within_floor = self.privilege.interrupted or project.stays_within(project.floor, size)
         within_share = project.stays_within(project.share, size)
         within_lent_share = project.stays_within(project.lent_share, size)
-        shut_out = turns and self.cycle.now >= self._shut_out_at()
+        catching_up = project.catching_up
+        shut_out = turns and is_shut_out(self.cycle, project)
         for mine in project.lineage:
             assert mine.parent
             with_job, as_it_stands = margin * mine.score(size), margin * mine.score()
@@ -158,18 +174,33 @@ class Rights:
                     continue
                 spare = rival.spare(with_job)
                 turn = turns and (shut_out or as_it_stands < rival.score())
-                if not (spare > 0 or turn or within_floor or within_share or within_lent_share):
+                if not (spare > 0 or turn or within_floor or within_share or within_lent_share or catching_up):
                     continue
                 for other in rival.projects:
                     kept = other.kept + ROUNDING
-                    keeps = other.floor if within_floor else other.share if within_share else other.lent_share
-                    outright = kept - keeps if within_floor or within_share or within_lent_share else -1
-                    if outright >= 0 or turn or (spare > 0 and kept >= other.floor):
-                        yield other, Exposure(outright, kept - other.floor, rival, spare, turn)
+                    ahead = catching_up and other.served > max(1, margin * project.served)
+                    keeps = other.floor if within_floor or ahead else other.share if within_share else other.lent_share
+                    outright = kept - keeps if within_floor or ahead or within_share or within_lent_share else -1
+                    sheltered = other.behind and project.served > 1 and not shut_out
+                    least = other.share if sheltered and not within_floor else other.floor
+                    may_turn = turn and not sheltered
+                    if outright >= 0 or may_turn or (spare > 0 and kept >= least):
+                        yield other, Exposure(outright, kept - least, rival, spare, may_turn)
 
-    def _shut_out_at(self) -> int:
-        since = self.cycle.snapshot.memory.shut_out_since.get(self.project.id, NEVER)
-        return since + self.cycle.policy.shut_out_after if self.project.held < ROUNDING else NEVER
+
+def rules(cycle: Cycle, job: Job, privilege: Privilege) -> Iterator[Rule]:
+    """The rules that the job may use, mildest first."""
+    yield Rule.REBALANCING
+    project = cycle.shares.project(job.project)
+    if privilege.overdue and project.under_floor:
+        yield Rule.TAKING_TURNS
+        if is_shut_out(cycle, project):
+            yield Rule.LAST_RESORT
+
+
+def is_shut_out(cycle: Cycle, project: Branch) -> bool:
+    since = cycle.snapshot.memory.shut_out_since.get(project.id, NEVER)
+    return project.held < ROUNDING and cycle.now >= since + cycle.policy.shut_out_after
 
 
 def goes_first(job: Job) -> bool:

@@ -33,6 +33,10 @@ class Branch:
         self.promised = 0.0
         """The part of `held` that others have claimed."""
         self.active = False
+        self.served = 1.0
+        """For a project: its part of the whole cluster's past use, over its share."""
+        self.behind = False
+        """For a project: it has had less than its share, and not for want of work."""
         self._look_ahead = policy.look_ahead
 
     def score(self, more: float = 0) -> float:
@@ -58,6 +62,10 @@ class Branch:
     @property
     def under_floor(self) -> bool:
         return self.held < self.floor - ROUNDING
+
+    @property
+    def catching_up(self) -> bool:
+        return self.behind and self.held < self.share - ROUNDING
 
     def shift(self, held: float = 0, awaited: float = 0, promised: float = 0) -> None:
         for branch in self.lineage:
@@ -94,7 +102,10 @@ class Shares:
 
     def lend(self, busy: Iterable[Branch]) -> None:
         """Share out what is unassigned or unused among the projects with work, nearest relatives first."""
+        used = sum(branch.usage for branch in self.root.children)
         for project in busy:
+            if used:
+                project.served = project.usage / used / project.fraction if project.fraction else inf
             for branch in project.lineage:
                 branch.active = True
         self.root.lent_share = self._capacity

@@ -14,6 +14,9 @@ from scheduler.engine.rights import Rights
 RESTART = 120
 """The seconds of work that a resumable job is taken to lose. It only weighs them against jobs that cannot resume."""
 
+CHOICE = 128
+"""A preemption compares at most this many more hosts than it needs, so that its cost does not grow with the cluster."""
+
 
 class Opening(Struct):
     """How one host could take one rank."""
@@ -25,15 +28,21 @@ class Opening(Struct):
 def search(rights: Rights, by: int) -> Hold | None:
     """A claim for no later than `by`, or None. Nothing is changed."""
     cycle, job = rights.cycle, rights.job
+    budgeted = rights.candidates(by)
+    request = (job.shape, job.min_runtime, job.grace, job.queue, job.avoid, by, frozenset(budgeted))
+    if request in cycle.hopeless:
+        return None
     prey: dict[Host, list[Tenant]] = {}
     reach = cycle.idle_gpus
-    for tenant in dict.fromkeys(rights.candidates(by)):
+    for tenant in [tenant for tenant in cycle.yielding if rights.time(tenant) <= by] + budgeted:
         reach += tenant.job.shape.gpus
         for host in tenant.hosts:
             prey.setdefault(host, []).append(tenant)
-    if not prey or reach < job.shape.gpus:
+    hunt = _Search(rights, prey)
+    if not prey or reach < job.shape.gpus or not hunt.survey(by):
+        cycle.hopeless.add(request)
         return None
-    return _Search(rights, prey).run(by)
+    return hunt.run(by)
 
 
 class _Search:
@@ -43,10 +52,19 @@ class _Search:
         self.needs: dict[Host, Need] = {}
         self.until: dict[Host, int] = {}
 
+    def survey(self, by: int) -> bool:
+        """Whether enough hosts could take a rank if every candidate on them went."""
+        cycle, shape = self.cycle, self.job.shape
+        enough = shape.nodes + CHOICE if by == self.now and shape.within is None else NEVER
+        idle = cycle.vacant if shape.gpus_per_node else cycle.open
+        for host in dict.fromkeys([*(idle if shape.nodes > 1 else ()), *self.prey]):
+            self._consider(host, by)
+            if len(self.needs) == enough:
+                break
+        return len(self.needs) >= shape.nodes
+
     def run(self, by: int) -> Hold | None:
         cycle, job = self.cycle, self.job
-        for host in {*self.prey, *(cycle.vacant if job.shape.gpus_per_node else cycle.open)}:
-            self._consider(host, by)
         while True:
             hosts = sorted(self.needs)
             found = [self._best(arena, by) for arena in topology.arenas(hosts, job.shape, cycle.policy.topology)]

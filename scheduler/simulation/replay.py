@@ -3,7 +3,9 @@
 Within one second the order is exits, returns from repair, faults, arrivals, and then the plan.
 """
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from heapq import heappop, heappush
@@ -74,15 +76,27 @@ def replay(
     `progress` is given the time and the number of jobs ended after each cycle; it may raise to give up.
     """
     state = _Replay(workload, policy or Policy(), world or World(), beginning or Beginning())
-    while (now := state.next_time()) is not None:
-        if horizon is not None and now > horizon:
-            state.now = horizon
-            break
-        state.advance(now)
-        state.apply(planner(state.snapshot(), state.policy, now))
-        if progress:
-            progress(now, state.ended)
+    with _fewer_collections():
+        while (now := state.next_time()) is not None:
+            if horizon is not None and now > horizon:
+                state.now = horizon
+                break
+            state.advance(now)
+            state.apply(planner(state.snapshot(), state.policy, now))
+            if progress:
+                progress(now, state.ended)
     return state.schedule()
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A cycle's objects all die together. Collecting in mid-cycle only moves them to an older generation."""
+    before = gc.get_threshold()
+    gc.set_threshold(max(before[0], 20_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 class _Event(IntEnum):
