@@ -1048,6 +1048,152 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Pool",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        related_name="pool",
+                        serialize=False,
+                        to="budgets.cluster",
+                    ),
+                ),
+                (
+                    "node_limit",
+                    models.PositiveIntegerField(
+                        help_text="0 rents no more.", validators=[django.core.validators.MaxValueValidator(10000)]
+                    ),
+                ),
+                (
+                    "gpus",
+                    models.PositiveIntegerField(
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(1000),
+                        ],
+                        verbose_name="GPUs per node",
+                    ),
+                ),
+                (
+                    "gpu_model",
+                    models.CharField(
+                        blank=True, help_text="As its nodes will report it.", max_length=200, verbose_name="GPU model"
+                    ),
+                ),
+                (
+                    "cpus",
+                    models.PositiveIntegerField(
+                        validators=[django.core.validators.MinValueValidator(1)], verbose_name="CPUs per node"
+                    ),
+                ),
+                (
+                    "memory_mb",
+                    models.PositiveIntegerField(
+                        validators=[django.core.validators.MinValueValidator(1)], verbose_name="memory per node (MB)"
+                    ),
+                ),
+                (
+                    "overflow_after",
+                    budgets.models.fields.SecondsField(
+                        default=1800, help_text="A job comes here once it has waited this long."
+                    ),
+                ),
+                (
+                    "idle_after",
+                    budgets.models.fields.SecondsField(
+                        default=600, help_text="A node is given back once it has been idle this long."
+                    ),
+                ),
+                (
+                    "boot_deadline",
+                    budgets.models.fields.SecondsField(
+                        default=900,
+                        help_text="A node that has not joined by then is given back.",
+                        validators=[
+                            django.core.validators.MinValueValidator(5),
+                            django.core.validators.MaxValueValidator(86400),
+                        ],
+                    ),
+                ),
+                (
+                    "vanished_after",
+                    budgets.models.fields.SecondsField(
+                        default=120,
+                        help_text="A node silent for this long has vanished.",
+                        validators=[django.core.validators.MinValueValidator(5)],
+                    ),
+                ),
+                (
+                    "failed_at",
+                    models.DateTimeField(
+                        editable=False, help_text="Nothing is rented for a while after it.", null=True
+                    ),
+                ),
+                (
+                    "author",
+                    models.ForeignKey(
+                        help_text="Nodes join in this admin's name.",
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "elastic pool",
+            },
+        ),
+        migrations.CreateModel(
+            name="Allowance",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("gpu_hours", models.PositiveIntegerField(verbose_name="GPU-hours a month")),
+                (
+                    "budget",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="budgets.budget"
+                    ),
+                ),
+                (
+                    "pool",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="allowances", to="scheduler.pool"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "elastic allowance",
+                "ordering": ["pool_id", "budget__path"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Rental",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(help_text="Of its executor.", max_length=100)),
+                ("requested_at", models.DateTimeField()),
+                ("idle_since", models.DateTimeField(null=True)),
+                (
+                    "released",
+                    models.TextField(blank=True, help_text="Why it is being given back. Empty while it is wanted."),
+                ),
+                ("tried_at", models.DateTimeField(help_text="When its scale-down command last began.", null=True)),
+                ("returned_at", models.DateTimeField(null=True)),
+                (
+                    "pool",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="rentals", to="scheduler.pool"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "rented node",
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
             name="Repair",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -1394,6 +1540,14 @@ class Migration(migrations.Migration):
                 condition=models.Q(("kind__in", ["manual", "cordon", "quarantine", "health", "maintenance"])),
                 name="drain_kind_is_known",
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="allowance",
+            constraint=models.UniqueConstraint(fields=("pool", "budget"), name="one_allowance_per_budget"),
+        ),
+        migrations.AddIndex(
+            model_name="rental",
+            index=models.Index(condition=models.Q(("returned_at", None)), fields=["pool"], name="open_rentals"),
         ),
         migrations.AddConstraint(
             model_name="repair",

@@ -1,6 +1,7 @@
 from scheduler.models.activity import Activity
 from scheduler.models.attempts import Attempt, Ending, GpuHold, LogChunk, Outcome, Rank, RankPhase
 from scheduler.models.clusters import ClusterSettings, CycleState, Heartbeat, QueueOrder
+from scheduler.models.elastic import Allowance, Pool, Rental
 from scheduler.models.figures import ClusterSample, Tally, TallyState
 from scheduler.models.forecasts import QueueForecast
 from scheduler.models.groups import Condition, Dependency, Group, GroupKind
@@ -13,6 +14,7 @@ from scheduler.models.whatifs import WhatIf, WhatIfState
 
 __all__ = [
     "Activity",
+    "Allowance",
     "Attempt",
     "Call",
     "ClusterSample",
@@ -40,11 +42,13 @@ __all__ = [
     "NodeState",
     "OpsSettings",
     "Outcome",
+    "Pool",
     "Queue",
     "QueueForecast",
     "QueueOrder",
     "Rank",
     "RankPhase",
+    "Rental",
     "Repair",
     "Response",
     "Secret",
