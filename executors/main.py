@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import threading
-from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -58,18 +57,19 @@ def _serve(options: argparse.Namespace, stack: ExitStack) -> None:
         start_worker(me.name, me.broker_url, alarm.sync)
     log.info("Serving %s as %s", me.url, me.name)
     # The loop has a thread to itself, so that a signal neither waits for a slow portal nor cuts a launch in two.
-    failure: Future[None] = Future()
+    failures: list[Exception] = []
 
     def run() -> None:
         try:
             executor.run()
         except Exception as error:
-            failure.set_exception(error)
+            failures.append(error)
 
-    threading.Thread(target=run, name="executor", daemon=True).start()
-    while True:
-        with suppress(TimeoutError):
-            failure.result(timeout=1)  # A signal that lands on another thread does not end an endless wait.
+    loop = threading.Thread(target=run, name="executor", daemon=True)
+    loop.start()
+    while loop.is_alive():
+        loop.join(1)  # A signal that lands on another thread would not end an endless wait.
+    raise failures[0]
 
 
 def _claim(state: Path, stack: ExitStack) -> None:

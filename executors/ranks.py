@@ -40,6 +40,7 @@ class Ranks:
     def obey(self, orders: list[RankOrder]) -> list[Key]:
         """Act on the answer to a report made since the last `observe`. Returns the ranks that are now forgotten."""
         wanted = {Key(order.attempt, order.rank): order for order in orders}
+        deadlines = self._deadlines()
         unwanted = [entry for key, entry in self.entries.items() if key not in wanted]
         for entry in unwanted:
             self._stop(entry, KILL)
@@ -56,7 +57,12 @@ class Ranks:
         self._start({key: wanted[key] for key in starts})
         for key, order in retries.items():
             self._launch(key, order)
+        if self._deadlines() - deadlines:  # Or a restart would begin their grace again.
+            self._journal.save_if_possible()
         return forgotten
+
+    def _deadlines(self) -> set[tuple[Key, float]]:
+        return {(key, entry.kill_at) for key, entry in self.entries.items() if entry.kill_at}
 
     def _admit(self, key: Key, order: RankOrder) -> bool:
         """Enter a new rank, and say whether to start it. One left out is ordered again at the next sync."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from executors.backends.base import Backend, Key, Unavailable
-from executors.client import Portal
+from executors.client import Portal, PortalError
 from executors.journal import Entry
 from executors.protocol import LogChunk
 
@@ -42,12 +42,15 @@ class Shipper:
         if not chunks:
             return False
         receipts = {Key(each.attempt, each.rank): each.offset for each in self._portal.send_logs(chunks)}
-        hurry = False
+        hurry = progress = False
         for chunk in chunks:
             key = Key(chunk.attempt, chunk.rank)
             offset = self._offsets[key] = receipts.get(key, chunk.offset + len(chunk.data))
             if offset > chunk.offset:
+                progress = True
                 hurry |= bool(due[key].end) or (room <= 0 and offset < due[key].log_limit)
+        if not progress:
+            raise PortalError("it kept none of the output that it was sent")
         return hurry
 
     def _resume_at(self, entry: Entry) -> int:

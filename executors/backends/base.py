@@ -139,6 +139,7 @@ def job_environment(
         "FAIRHOUR_JOB_ID": launch.job,
         "FAIRHOUR_ATTEMPT": launch.number,
         "FAIRHOUR_PROTECTED_UNTIL": protected_until.isoformat(timespec="seconds"),
+        "FAIRHOUR_NODE_NAME": launch.nodes[rank],
         "FAIRHOUR_NODE_RANK": rank,
         "FAIRHOUR_NUM_NODES": len(launch.nodes),
         "MASTER_ADDR": master_address,

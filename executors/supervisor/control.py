@@ -14,8 +14,6 @@ from typing import Any
 VERSION = 1
 LONGEST_LINE = 8 * 2**20
 
-SHELL = ["/bin/sh", "-c", 'for s in "$SHELL" bash sh; do command -v "$s" >/dev/null && exec "$s" -i; done']
-
 Message = dict[str, Any]
 
 

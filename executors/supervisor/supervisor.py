@@ -15,7 +15,7 @@ from executors.supervisor import control, status
 from executors.supervisor.console import Pipe, Terminal
 from executors.supervisor.output import Log
 from executors.supervisor.spawn import Child, StartError, spawn
-from executors.supervisor.spec import Spec
+from executors.supervisor.spec import SHELL, Spec
 from executors.supervisor.steps import Steps
 from executors.supervisor.tree import Tree, birth, send
 
@@ -138,9 +138,7 @@ class Supervisor:
         terminal, code = Terminal(lambda _: None), None
         viewing = asyncio.create_task(terminal.attach(reader, writer))
         try:
-            child = await spawn(
-                replace(self._spec, command=control.SHELL, env=env, output=""), self._tree, terminal.stdio
-            )
+            child = await spawn(replace(self._spec, command=SHELL, env=env, output=""), self._tree, terminal.stdio)
         except StartError as error:
             terminal.say(str(error))
         else:

@@ -7,13 +7,11 @@ from typing import Annotated
 
 import typer
 
+from executors.supervisor.spec import SHELL
 from portal.cli import follow
 from portal.cli.client import Client, Json, Problem
 from portal.cli.options import complete, takes_job_options
 from portal.cli.output import note
-
-# The caller's own shell, if the node has it.
-SHELL = 'for s in "$SHELL" bash sh; do command -v "$s" >/dev/null && exec "$s" -i; done'
 
 
 @takes_job_options

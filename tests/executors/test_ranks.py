@@ -108,3 +108,9 @@ def test_a_stop_is_repeated_only_to_shorten_it(engine, ranks):
     for grace in (6000, 6000, 9000, 0, 0):
         sync(ranks, order(1, Stop(signal="USR1", grace=grace)))
     assert engine.stops == [(1, "USR1", pytest.approx(6000, abs=60)), (1, "USR1", 0)]
+
+
+def test_a_restart_does_not_begin_the_grace_again(engine, ranks, tmp_path):
+    sync(ranks, order(1))
+    sync(ranks, order(1, Stop(signal="TERM", grace=600)))
+    assert Journal(tmp_path / "journal.json").entries[1, 0].kill_at == ranks.entries[1, 0].kill_at > 0

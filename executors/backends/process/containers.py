@@ -15,7 +15,7 @@ from executors.supervisor.spec import Container, Spec
 
 RDMA = Path("/dev/infiniband")
 _WRAPPERS = {
-    "podman": ["podman", "podman pause", "exe", "conmon", "crun", "catatonit", "fuse-overlayfs"],
+    "podman": ["podman", "podman pause", "exe", "conmon", "crun", "runc", "catatonit", "fuse-overlayfs"],
     "apptainer": ["apptainer", "starter", "starter-suid", "squashfuse", "squashfuse_ll", "fuse-overlayfs", "fuse2fs"],
 }
 # These describe the host, or the machine that the job was submitted from. The image has its own.
@@ -101,17 +101,11 @@ _Commands = tuple[list[str], list[str], dict[str, str]]  # To fetch the image, t
 def _podman(call: _Call, env: dict[str, str], spec: Spec) -> _Commands:
     """Values travel in the environment, never on a command line that other users could read."""
     image = call.launch.image
-    fetch = ["/bin/sh", "-c", '"$0" --log-level=error image exists "$1" || "$0" pull --quiet "$1"', call.program, image]
-    command = [
-        call.program,
-        "--log-level=error",
-        "run",
-        "--rm",
-        "--pull=never",
-        "--log-driver=none",
-        "--sig-proxy=false",
-    ]
-    command += ["--cgroups=disabled", "--security-opt=no-new-privileges"]  # It stays in the job's cgroup.
+    # With systemd as its cgroup manager, Podman would move the container out of the job's cgroup.
+    podman = [call.program, "--log-level=error", "--cgroup-manager=cgroupfs"]
+    fetch = ["/bin/sh", "-c", '"$@" image exists "$0" || "$@" pull --quiet "$0"', image, *podman]
+    command = [*podman, "run", "--rm", "--pull=never", "--log-driver=none", "--sig-proxy=false"]
+    command += ["--pids-limit=-1", "--security-opt=no-new-privileges"]
     command += ["--network=host", "--volume=/dev/shm:/dev/shm", "--ulimit=host"]
     if spec.uid or os.geteuid():
         command += ["--userns=keep-id", "--group-add=keep-groups"]

@@ -15,6 +15,7 @@ from executors.supervisor.spec import Gang, Spec
 # What differs between nodes, and so must not travel with `srun`.
 _LOCAL = (
     "CUDA_VISIBLE_DEVICES",
+    "FAIRHOUR_NODE_NAME",
     "FAIRHOUR_NODE_RANK",
     "FAIRHOUR_SUPERVISOR",
     "PET_NODE_RANK",

@@ -27,7 +27,9 @@ def alive(pid):
 def test_a_job_gets_exactly_the_documented_environment(portal):
     _, log = portal.run(["env"], gpus=[2, 5], env={"OWN": "1", "CUDA_VISIBLE_DEVICES": "0", "USER": "forged"})
     env = variables(log)
-    ours = {f"FAIRHOUR_{name}" for name in ("JOB_ID", "ATTEMPT", "PROTECTED_UNTIL", "NODE_RANK", "NUM_NODES")}
+    ours = {
+        f"FAIRHOUR_{name}" for name in ("JOB_ID", "ATTEMPT", "PROTECTED_UNTIL", "NODE_NAME", "NODE_RANK", "NUM_NODES")
+    }
     ours |= {f"PET_{name}" for name in ("MASTER_ADDR", "MASTER_PORT", "NNODES", "NODE_RANK", "NPROC_PER_NODE")}
     assert set(env) == ours | {
         "CUDA_VISIBLE_DEVICES",
