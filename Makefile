@@ -1,13 +1,24 @@
 PYTHON ?= python3
+TESTBED ?= ../shared/tools/testbed/testbed
+BACKENDS ?= kubernetes slurm nomad ray
 BIN := .venv/bin
+# Every daemon and test process would otherwise compile the whole project again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test soak lint lock
+.PHONY: run test test-backends soak lint lock
 
 run: .venv
 	@exec $(BIN)/python manage.py up --demo $(if $(PORT),--port $(PORT))
 
 test: .venv
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m "not slow"
+
+# Needs root. TESTBED starts each real system, cut off from any network, around the tests.
+test-backends: .venv
+	for kind in $(BACKENDS); do \
+		$(TESTBED) install $$kind && \
+		NODES=2 PROFILE=fast $(TESTBED) run $$kind -- $(BIN)/pytest -q -p no:cacheprovider tests/executors/backends/real || exit; \
+	done
 
 soak: .venv
 	$(BIN)/python -m tests.faults.soak

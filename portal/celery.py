@@ -15,19 +15,29 @@ os.environ.setdefault("CELERY_SKIP_CHECKS", "1")  # `manage.py` runs them; in a 
 warnings.filterwarnings("ignore", "You're running the worker with superuser", SecurityWarning)  # `up` says so itself.
 
 CYCLE_QUEUE, BACKGROUND_QUEUE = "cycle", "background"
+TASK_MODULES = [
+    "scheduler.tasks",
+    "scheduler.chores",
+    "scheduler.elastic.tasks",
+    "scheduler.figures.tasks",
+    "scheduler.forecast.tasks",
+    "scheduler.whatif.tasks",
+]
 SECONDS_BETWEEN = {
     "scheduler.tick": 1,
     "scheduler.heartbeat": 10,
     "scheduler.expire": 600,
     "scheduler.chores": 10,
     "scheduler.forecast": 5,
+    "scheduler.elastic": 5,
+    "whatif.run": 15,
     "figures.keep_up": 30,
     "figures.reviews": 300,
 }
 
 app = make_app("fairhour", settings.BROKER_URL, prefix="fairhour:portal:")
 app.conf.update(
-    imports=["scheduler.tasks", "scheduler.chores", "scheduler.figures.tasks", "scheduler.forecast.tasks"],
+    imports=TASK_MODULES,
     task_default_queue=BACKGROUND_QUEUE,
     task_routes={"scheduler.tick": {"queue": CYCLE_QUEUE}, "scheduler.cycle": {"queue": CYCLE_QUEUE}},
     beat_scheduler="celery.beat:Scheduler",  # In memory: every entry is a short interval, so nothing needs keeping.

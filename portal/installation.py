@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import environ
-from django.core.exceptions import ImproperlyConfigured
 
 
 def state_folder(demo: bool) -> Path:
@@ -37,7 +36,7 @@ def database(url: str, folder: Path) -> dict[str, Any]:
     config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": folder / "fairhour.sqlite3"}
     if url:
         if not url.startswith(("postgres://", "postgresql://", "sqlite://")):
-            raise ImproperlyConfigured("DATABASE_URL must begin with postgresql:// or sqlite://")
+            raise SystemExit("DATABASE_URL must begin with postgresql:// or sqlite://")
         config = environ.Env.db_url_config(url)
     if config["ENGINE"].endswith("sqlite3"):
         # A deferred transaction that turns into a write fails at once when another is writing; an immediate one waits.

@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 from csp.constants import NONE, SELF, UNSAFE_INLINE
-from django.core.exceptions import ImproperlyConfigured
 
 from portal import installation
 
@@ -29,7 +28,7 @@ DATABASES = {"default": installation.database("" if DEMO else env.str("DATABASE_
 if PRODUCTION and (
     missing := [name for name in ("FAIRHOUR_SECRET_KEY", "FAIRHOUR_PUBLIC_URL") if not env.str(name, "")]
 ):
-    raise ImproperlyConfigured(f"FAIRHOUR_PRODUCTION needs {' and '.join(missing)}")
+    raise SystemExit(f"FAIRHOUR_PRODUCTION needs {' and '.join(missing)}")
 SECRET_KEY: str = env.str("FAIRHOUR_SECRET_KEY", "") or installation.stored_secret_key(HOME)
 SECRET_KEY_FALLBACKS: list[str] = env.list("FAIRHOUR_OLD_SECRET_KEYS", default=[])
 
@@ -174,7 +173,13 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
-    "ENUM_NAME_OVERRIDES": {"JobState": "scheduler.models.JobState", "NodeState": "scheduler.models.NodeState"},
+    "ENUM_NAME_OVERRIDES": {
+        "RequestState": "budgets.models.RequestState",
+        "ReviewState": "budgets.models.ReviewState",
+        "WhatIfState": "scheduler.models.WhatIfState",
+        "JobState": "scheduler.models.JobState",
+        "NodeState": "scheduler.models.NodeState",
+    },
 }
 
 # The admin, in the portal's colours.

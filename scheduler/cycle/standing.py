@@ -7,6 +7,7 @@ from django.db.models import BooleanField, ExpressionWrapper, Q
 from budgets import shares
 from budgets.models import Budget, Cluster, User
 from scheduler import transitions
+from scheduler.elastic import pools
 from scheduler.models import Hold, Job, JobState
 
 
@@ -18,7 +19,7 @@ def obstacle(project: Budget, cluster: Cluster, has_share: bool, budgeted: bool)
         return f"{project} has budgets under it, and jobs go to one of those"
     if budgeted and not has_share:
         return f"{project} has no share of {cluster}: ask its manager for one, or run unbudgeted with min_runtime 0"
-    return None
+    return pools.obstacle(project, cluster)
 
 
 def review(cluster: Cluster, now: datetime) -> None:
