@@ -1,26 +1,36 @@
-"""How each parent's time on a cluster is divided among its children."""
+"""How each parent's time on a cluster is divided among its children.
+
+Only a manager of the parent may divide it, so nobody can raise the share of the branch that they manage. Every write
+ends in `_check`, which holds at each instant from now on that no share is below 0 and that siblings stay within 100.
+"""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import ROUND_DOWN, Decimal
 
+from django.db.models import Count, Q
 from django.utils import timezone
 
 from budgets import access, audit
-from budgets.errors import Invalid
+from budgets.errors import Conflict, Invalid
 from budgets.locks import tree_transaction
 from budgets.models import Allocation, Budget, Cluster, Share, User
+from budgets.models.shares import Shift, Transfer
+from budgets.timeline import Percents, Timeline
 from budgets.units import parse_percent
 
 FINEST = Decimal("0.0001")
 
 
-def shares_at(cluster: Cluster, when: datetime) -> dict[int, Decimal]:
-    """Percent of its parent, by budget id. A budget with no share is left out."""
-    in_order = cluster.allocations.filter(starts_at__lte=when).order_by("starts_at", "id")
-    latest = dict(in_order.values_list("parent_id", "id"))
-    shares = Share.objects.filter(allocation__in=latest.values(), percent__gt=0)
-    return dict(shares.values_list("budget_id", "percent"))
+def shares_at(cluster: Cluster, when: datetime) -> Percents:
+    """Percent of its parent, transfers included, by budget id. A budget with no share is left out."""
+    return Timeline.of_cluster(cluster, when).at(when)
+
+
+def standing_at(cluster: Cluster, when: datetime) -> Percents:
+    """The same without transfers: what `allocate` last set."""
+    return Timeline.of_cluster(cluster, when).standing(when)
 
 
 def fractions(budgets: Iterable[Budget], shares: Mapping[int, Decimal]) -> dict[int, float]:
@@ -32,52 +42,193 @@ def fractions(budgets: Iterable[Budget], shares: Mapping[int, Decimal]) -> dict[
     return parts
 
 
+def children_of(parent: Budget | None) -> list[Budget]:
+    return list(Budget.objects.filter(parent=parent, archived=False).order_by("name"))
+
+
+def version_of(cluster: Cluster, parent: Budget | None) -> int:
+    """Rises with every change to these siblings' shares. Give it back with a change, to be told of any in between."""
+    changes = Count("pk") + Count("pk", filter=Q(cancelled=True))
+    tables = (cluster.allocations, cluster.transfers)
+    return sum(table.filter(parent=parent).aggregate(changes=changes)["changes"] for table in tables)
+
+
+def read_percents(parent: Budget | None, typed: Mapping[str, object], field: str = "shares") -> dict[Budget, Decimal]:
+    """Percentages as typed, by the names of `parent`'s children."""
+    children = {child.name: child for child in children_of(parent)}
+    percents = {}
+    for name, value in typed.items():
+        if name not in children:
+            known = ", ".join(children) or "none"
+            raise Invalid(f'{parent or "the top level"} has no child "{name}": its children are {known}', field)
+        try:
+            percents[children[name]] = parse_percent(value).quantize(FINEST, ROUND_DOWN)
+        except ValueError as error:
+            raise Invalid(f"{name}: {error}", field) from error
+    if (total := sum(percents.values(), Decimal(0))) > 100:
+        raise Invalid(f"the shares add up to {plain(total)}%, which is over 100%", field)
+    return percents
+
+
 def allocate(
-    actor: User, cluster: Cluster, parent: Budget | None, shares: Mapping[str, object], reason: str
+    actor: User,
+    cluster: Cluster,
+    parent: Budget | None,
+    shares: Mapping[str, object],
+    reason: str,
+    *,
+    starts_at: datetime | None = None,
+    version: int | None = None,
 ) -> Allocation:
-    """Set the shares of all `parent`'s children at once, by name. A child that is left out gets nothing."""
+    """Set the standing shares of all `parent`'s children at once, by name. A child that is left out gets nothing."""
     with tree_transaction():
-        access.require_manager(actor, parent, "parent")
-        reason = audit.require_reason(reason)
-        children = {child.name: child for child in Budget.objects.filter(parent=parent, archived=False)}
-        percents = {}
-        for name, value in shares.items():
-            if name not in children:
-                known = ", ".join(sorted(children)) or "none"
-                raise Invalid(f'{parent or "the top level"} has no child "{name}": its children are {known}', "shares")
-            try:
-                percents[children[name]] = parse_percent(value).quantize(FINEST, ROUND_DOWN)
-            except ValueError as error:
-                raise Invalid(f"{name}: {error}", "shares") from error
-        if (total := sum(percents.values(), Decimal(0))) > 100:
-            raise Invalid(f"the shares add up to {total.normalize():f}%, which is over 100%", "shares")
-        return _write(actor, cluster, parent, percents, reason)
+        reason = _begin(actor, cluster, parent, reason, version)
+        allocation = _write(actor, cluster, parent, read_percents(parent, shares), reason, start_of(starts_at))
+        _check(cluster, parent)
+        return allocation
+
+
+def transfer(
+    actor: User,
+    cluster: Cluster,
+    parent: Budget | None,
+    receivers: Mapping[str, object],
+    givers: Mapping[str, object],
+    reason: str,
+    *,
+    ends_at: datetime,
+    starts_at: datetime | None = None,
+    version: int | None = None,
+) -> Transfer:
+    """Until `ends_at`, move points between `parent`'s children, by name. The unassigned share makes up the rest."""
+    with tree_transaction():
+        reason = _begin(actor, cluster, parent, reason, version)
+        points = {child: -amount for child, amount in read_percents(parent, givers, "givers").items() if amount}
+        for child, amount in read_percents(parent, receivers, "receivers").items():
+            if amount and points.setdefault(child, amount) != amount:
+                raise Invalid(f"{child.name} cannot both give and receive", "givers")
+        if not points:
+            raise Invalid("this transfer would change no share", "receivers")
+        start = start_of(starts_at, ends_at)
+        made = cluster.transfers.create(parent=parent, author=actor, reason=reason, starts_at=start, ends_at=ends_at)
+        Shift.objects.bulk_create(Shift(transfer=made, budget=child, points=each) for child, each in points.items())
+        after = {"points": by_name(points), "starts_at": start, "ends_at": ends_at}
+        audit.record(actor, "shares.transfer", made, budget=parent, reason=reason, after=after)
+        _check(cluster, parent)
+        return made
+
+
+def call_off(actor: User, change: Allocation | Transfer, reason: str) -> None:
+    """End a transfer now, or cancel an allocation that has not started."""
+    with tree_transaction():
+        change.refresh_from_db()
+        reason = _begin(actor, change.cluster, change.parent, reason, None)
+        if change.cancelled or (change.ends_at if isinstance(change, Transfer) else change.starts_at) <= timezone.now():
+            raise Conflict("this change is in the past: set new shares instead")
+        if hasattr(change, "review"):
+            raise Conflict(f"these shares come from {change.review}: send that back to draft instead")
+        _cancel(actor, change, reason)
+        _check(change.cluster, change.parent)
 
 
 def withdraw(actor: User, budget: Budget, reason: str) -> None:
-    """Leave the share of a budget that is leaving its parent unassigned, on every cluster."""
+    """Leave the share of a budget that is leaving its parent unassigned, on every cluster, from now on."""
+    now, parent, reason = timezone.now(), budget.parent, reason[: audit.LONGEST_REASON]
     for cluster in Cluster.objects.all():
-        percents = _of_children(cluster, budget.parent)
+        Share.objects.filter(budget=budget, allocation__cluster=cluster, allocation__starts_at__gt=now).delete()
+        percents = _standing(cluster, parent, now)
         if percents.pop(budget, None):
-            _write(actor, cluster, budget.parent, percents, reason[: audit.LONGEST_REASON])
+            _write(actor, cluster, parent, percents, reason, now)
+        for each in cluster.transfers.filter(shifts__budget=budget, ends_at__gt=now, cancelled=False):
+            _cancel(actor, each, reason)
+        # Other transfers may have passed on the points that those brought.
+        while breach := _breach(cluster, parent):
+            _cancel(actor, cluster.transfers.get(pk=max(breach.transfer_ids)), reason)
 
 
-def _of_children(cluster: Cluster, parent: Budget | None) -> dict[Budget, Decimal]:
-    shares = shares_at(cluster, timezone.now())
-    return {child: shares[child.pk] for child in Budget.objects.filter(parent=parent) if child.pk in shares}
+def start_of(starts_at: datetime | None, ends_at: datetime | None = None) -> datetime:
+    """History is never rewritten: a start in the past means now."""
+    start = max(timezone.now(), starts_at or timezone.now())
+    if ends_at is not None and ends_at <= start:
+        raise Invalid("the end must be in the future, and after the start", "ends_at")
+    return start
+
+
+def by_name(percents: Mapping[Budget, Decimal]) -> dict[str, float]:
+    return {budget.name: float(percent) for budget, percent in percents.items()}
+
+
+def plain(percent: Decimal) -> str:
+    return f"{percent.normalize():f}"
+
+
+def _begin(actor: User, cluster: Cluster, parent: Budget | None, reason: str, version: int | None) -> str:
+    access.require_manager(actor, parent, "parent")
+    if version is not None and version != version_of(cluster, parent):
+        raise Conflict("somebody else has changed these shares since you read them: nothing was saved", "version")
+    return audit.require_reason(reason)
+
+
+def _standing(cluster: Cluster, parent: Budget | None, when: datetime) -> dict[Budget, Decimal]:
+    percents = Timeline.of_children(cluster, parent, when).standing(when)
+    return {child: percents[child.pk] for child in Budget.objects.filter(parent=parent) if child.pk in percents}
 
 
 def _write(
-    actor: User, cluster: Cluster, parent: Budget | None, percents: Mapping[Budget, Decimal], reason: str
+    actor: User,
+    cluster: Cluster,
+    parent: Budget | None,
+    percents: Mapping[Budget, Decimal],
+    reason: str,
+    start: datetime,
 ) -> Allocation:
-    before, after = _by_name(_of_children(cluster, parent)), _by_name(percents)
-    allocation = Allocation.objects.create(cluster=cluster, parent=parent, author=actor, reason=reason)
+    before, after = by_name(_standing(cluster, parent, start)), by_name(percents)
+    allocation = cluster.allocations.create(parent=parent, author=actor, reason=reason, starts_at=start)
     Share.objects.bulk_create(
         Share(allocation=allocation, budget=budget, percent=percent) for budget, percent in percents.items()
     )
-    audit.record(actor, "shares.set", allocation, budget=parent, reason=reason, before=before, after=after)
+    subject = f"{allocation}{_from(start, timezone.now())}"
+    audit.record(actor, "shares.set", subject, budget=parent, reason=reason, before=before, after=after)
     return allocation
 
 
-def _by_name(percents: Mapping[Budget, Decimal]) -> dict[str, float]:
-    return {budget.name: float(percent) for budget, percent in percents.items()}
+def _cancel(actor: User, change: Allocation | Transfer, reason: str) -> None:
+    before = {"starts_at": change.starts_at}
+    if isinstance(change, Transfer):
+        before["ends_at"] = change.ends_at
+        change.ends_at = max(change.starts_at, timezone.now())
+    change.cancelled = True
+    change.save()
+    subject = f"{change._meta.verbose_name} {change.pk} of {change}"
+    audit.record(actor, "shares.cancel", subject, budget=change.parent, reason=reason, before=before)
+
+
+@dataclass(frozen=True)
+class _Breach:
+    message: str
+    transfer_ids: list[int]  # Those that bring it about. An allocation alone never does.
+
+
+def _check(cluster: Cluster, parent: Budget | None) -> None:
+    if breach := _breach(cluster, parent):
+        raise Invalid(breach.message, "shares")
+
+
+def _breach(cluster: Cluster, parent: Budget | None) -> _Breach | None:
+    timeline = Timeline.of_children(cluster, parent, timezone.now())
+    for when in timeline.instants():
+        percents = timeline.at(when)
+        in_force = [layer for layer in timeline.transfers if layer.covers(when)]
+        counting = f"{_from(when, timeline.since)}, counting transfers"
+        for pk, percent in percents.items():
+            if percent < 0:
+                message = f"{Budget.objects.get(pk=pk)} would be left with {plain(percent)}%{counting}"
+                return _Breach(message, [layer.id for layer in in_force if layer.percents.get(pk, 0) < 0])
+        if (total := sum(percents.values(), Decimal(0))) > 100:
+            message = f"the shares would add up to {plain(total)}%{counting}, which is over 100%"
+            return _Breach(message, [layer.id for layer in in_force if sum(layer.percents.values()) > 0])
+    return None
+
+
+def _from(when: datetime, now: datetime) -> str:
+    return f" from {timezone.localtime(when):%Y-%m-%d %H:%M %Z}" if when > now else ""

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import Value
 from django.db.models.functions import Concat, Substr
 
-from budgets import access, audit, shares
+from budgets import access, audit, requests, shares
 from budgets.errors import Invalid
 from budgets.locks import tree_transaction
 from budgets.models import Budget, Membership, Role, User
@@ -77,7 +77,7 @@ def _relocate(actor: User, budget: Budget, name: str, parent: Budget | None, rea
     subtree.update(path=Concat(Value(new_path), Substr("path", len(old_path) + 1)))
     Budget.objects.filter(pk=budget.pk).update(name=name)
     if parent != budget.parent:
-        shares.withdraw(actor, budget, f"{old_path} moved to {new_path}")
+        _leave_parent(actor, budget, f"{old_path} moved to {new_path}")
         _fresh(budget).move_to(parent, "last-child")
     audit.record(actor, "budget.move", new_path, budget=budget, reason=reason, before=old_path, after=new_path)
 
@@ -85,11 +85,16 @@ def _relocate(actor: User, budget: Budget, name: str, parent: Budget | None, rea
 def _set_archived(actor: User, budget: Budget, archived: bool, reason: str) -> None:
     access.require_manager(actor, budget.parent, "archived")
     if archived:
-        shares.withdraw(actor, budget, f"{budget} was archived")
+        _leave_parent(actor, budget, f"{budget} was archived")
     elif budget.parent and budget.parent.archived:
         raise Invalid(f"restore {budget.parent} first: it is archived too", "archived")
     budget.get_descendants(include_self=True).update(archived=archived)
     audit.record(actor, "budget.archive", budget, budget=budget, reason=reason, before=not archived, after=archived)
+
+
+def _leave_parent(actor: User, budget: Budget, cause: str) -> None:
+    shares.withdraw(actor, budget, cause)
+    requests.close_for(actor, budget, cause)
 
 
 def _free_path(parent: Budget | None, name: str) -> str:

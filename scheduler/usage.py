@@ -3,10 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from decimal import Decimal
+from decimal import ROUND_DOWN, Decimal
+
+from django.utils import timezone
 
 from budgets import ledger, shares
+from budgets.errors import Invalid
 from budgets.models import Budget, ChargeKind, Cluster
+from budgets.units import HOUR, WEEK
 from scheduler.models import Attempt, NodeState
 
 WINDOW = timedelta(days=7)
@@ -55,3 +59,19 @@ def recent_use(cluster: Cluster, now: datetime) -> dict[int, BudgetUse]:
 def gpus_in_service(cluster: Cluster) -> int:
     nodes = cluster.nodes.filter(state=NodeState.READY, retired=False)
     return sum(not gpu["foreign"] for devices in nodes.values_list("devices", flat=True) for gpu in devices)
+
+
+def weekly_gpu_hours(cluster: Cluster, budget: Budget | None) -> float:
+    """What the budget's share, or with None the whole cluster, comes to at the GPUs now in service."""
+    fraction = 1.0
+    if budget:
+        line = budget.get_ancestors(include_self=True)
+        fraction = shares.fractions(line, shares.shares_at(cluster, timezone.now()))[budget.pk]
+    return fraction * gpus_in_service(cluster) * WEEK / HOUR
+
+
+def percent_for(gpu_hours: float, weekly: float, field: str) -> Decimal:
+    """GPU-hours a week as a percentage of a parent that has `weekly` of them."""
+    if not weekly or not 0 <= gpu_hours <= weekly:
+        raise Invalid(f"the parent has {weekly:g} GPU-hours a week to divide, so {gpu_hours:g} cannot be had", field)
+    return Decimal(f"{100 * gpu_hours / weekly:.9f}").quantize(shares.FINEST, ROUND_DOWN)

@@ -7,7 +7,7 @@ from budgets.models.users import User
 
 
 class Allocation(models.Model):
-    """One decision on how a parent's time is divided. It is never edited: a later one replaces it."""
+    """One decision on how a parent's time is divided. It stands until a later one starts."""
 
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="allocations")
     parent = models.ForeignKey(
@@ -22,6 +22,7 @@ class Allocation(models.Model):
     reason = models.CharField(max_length=500)
     created_at = models.DateTimeField(default=timezone.now)
     starts_at = models.DateTimeField(default=timezone.now)
+    cancelled = models.BooleanField(default=False, help_text="Called off before it started.")
 
     class Meta:
         ordering = ["-starts_at", "-id"]
@@ -43,6 +44,50 @@ class Share(models.Model):
 
     def __str__(self) -> str:
         return f"{self.budget}: {self.percent}%"
+
+
+class Transfer(models.Model):
+    """Points moved between siblings for a while, on top of whichever allocation stands. Its end undoes only itself."""
+
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="transfers")
+    parent = models.ForeignKey(
+        Budget,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="transfers",
+        help_text="Leave empty for the top budgets.",
+    )
+    author = models.ForeignKey(User, models.PROTECT, related_name="+")
+    reason = models.CharField(max_length=500)
+    created_at = models.DateTimeField(default=timezone.now)
+    starts_at = models.DateTimeField(default=timezone.now)
+    ends_at = models.DateTimeField(db_index=True)
+    cancelled = models.BooleanField(default=False, help_text="Ended early, or called off before it started.")
+
+    class Meta:
+        ordering = ["-starts_at", "-id"]
+        constraints = [
+            models.CheckConstraint(condition=models.Q(ends_at__gte=models.F("starts_at")), name="transfer_is_forward")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.parent or 'the top level'} on {self.cluster}"
+
+
+class Shift(models.Model):
+    """What a transfer adds to one share. Whatever its shifts do not balance comes from, or goes to, the unassigned."""
+
+    transfer = models.ForeignKey(Transfer, models.CASCADE, related_name="shifts")
+    budget = models.ForeignKey(Budget, models.PROTECT, related_name="shifts")
+    points = models.DecimalField(max_digits=7, decimal_places=4)
+
+    class Meta:
+        ordering = ["-points", "id"]
+        constraints = [models.UniqueConstraint(fields=["transfer", "budget"], name="one_shift_per_transfer")]
+
+    def __str__(self) -> str:
+        return f"{self.budget.name} {self.points.normalize():+f}"
 
 
 class Cap(models.Model):

@@ -1,61 +1,115 @@
-"""GPUs in use over time, by budget."""
+"""The reports that run along time."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from datetime import datetime, timedelta
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from django.utils import timezone
-from plotly import graph_objects as go
-
-from budgets import access
-from budgets.models import ChargeKind, Cluster, User
+from budgets.units import HOUR
 from portal.reports import charts
-from scheduler.models import Attempt
+from portal.reports.charts import GREY, PALETTE, Chart
+from portal.reports.scope import Scope
+from scheduler.figures import Figures
 
-POINTS = 120
-OTHERS, UNBUDGETED = "Other projects", "Unbudgeted"
+Columns = Mapping[str, list[float | None]]
+TEAL, INDIGO, AMBER, PINK = PALETTE[:4]
+SLATE = "#64748b"
 
 
-def utilization(user: User, cluster: Cluster, length: timedelta, now: datetime) -> charts.Chart:
-    """Projects that the user may not see, and all but the busiest, are added together."""
-    start, step = now - length, length / POINTS
-    paths = dict(access.visible(user).values_list("pk", "path"))
-    series: dict[str, list[float]] = defaultdict(lambda: [0.0] * POINTS)
-    for project, budgeted, first, last, rate in _intervals(cluster, start, now):
-        points = series[paths.get(project, OTHERS) if budgeted else UNBUDGETED]
-        left, right = max(0.0, (first - start) / step), min(POINTS, (last - start) / step)
-        for point in range(int(left), min(POINTS, int(right) + 1)):
-            points[point] += rate * max(0.0, min(right, point + 1) - max(left, point))
+def use(scope: Scope) -> Chart:
+    """All but the busiest branches, and any that the reader may not see, are added together."""
+    used = [budget for budget, figures in scope.branches.items() if figures.received > 0]
+    busiest = sorted(used, key=lambda budget: -scope.branches[budget].received)[: len(PALETTE)]
+    series = scope.report.series([budget.pk for budget in busiest])
+    named = {budget.path: [step.received for step in series[budget.pk]] for budget in sorted(busiest, key=str)}
+    rest = [step.received - sum(amounts[at] for amounts in named.values()) for at, step in enumerate(scope.series)]
+    columns = {path: scope.gpus(list(amounts)) for path, amounts in named.items()}
+    colours = [*PALETTE[: len(columns)], SLATE, GREY]
+    columns["Other budgets"] = scope.gpus([max(0, amount) for amount in rest])
+    columns["Unbudgeted time"] = _gpus(scope, lambda step: step.unbudgeted)
+    return _chart(scope, "GPUs in use", columns, colours, _ceiling(scope), "The mean over each step, as charged.")
 
-    projects = sorted(series.keys() - {OTHERS, UNBUDGETED}, key=lambda path: -sum(series[path]))
-    for path in projects[len(charts.PALETTE) :]:
-        series[OTHERS] = [a + b for a, b in zip(series[OTHERS], series.pop(path), strict=True)]
-    names = sorted(projects[: len(charts.PALETTE)]) + [name for name in (OTHERS, UNBUDGETED) if name in series]
-    times = [timezone.localtime(start + step * point).replace(microsecond=0) for point in range(POINTS)]
-    colours = {**dict(zip(names, charts.PALETTE, strict=False)), OTHERS: "#64748b", UNBUDGETED: charts.GREY}
-    traces = [
-        go.Scatter(
-            x=times,
-            y=[round(gpus, 2) for gpus in series[name]],
-            name=charts.label(name),
-            stackgroup="gpus",
-            line={"width": 0, "shape": "hv", "color": colours[name]},
-            fillcolor=colours[name],
-        )
-        for name in names
+
+def occupancy(scope: Scope) -> Chart:
+    columns = {
+        "Computing": _gpus(scope, lambda step: step.busy if step.watched else None),
+        "Held but idle": _gpus(scope, lambda step: step.held_idle),
+        "Held, with no reading": _gpus(scope, lambda step: max(0, step.held - step.watched)),
+    }
+    note = "What jobs held, by how busy the GPUs themselves said they were."
+    return _chart(scope, "Occupancy and activity", columns, (TEAL, AMBER, GREY), _ceiling(scope), note)
+
+
+def kinds(scope: Scope) -> Chart:
+    columns = {
+        "Protected": _gpus(scope, lambda step: step.protected),
+        "Ripe": _gpus(scope, lambda step: step.ripe),
+        "Unbudgeted": _gpus(scope, lambda step: step.unbudgeted),
+    }
+    note = "Protected time is within a job's minimum runtime. The rest can be taken back at once."
+    return _chart(scope, "Protected, ripe and unbudgeted", columns, (INDIGO, TEAL, GREY), {}, note)
+
+
+def demand(scope: Scope) -> Chart:
+    columns = {"Running": _gpus(scope, lambda step: step.received), "Waiting": _gpus(scope, lambda step: step.unmet)}
+    line = _ceiling(scope)
+    if not scope.budget:  # The cluster's own figure stops at its capacity, which is what this chart is to go past.
+        tops = scope.report.series([budget.pk for budget in scope.branches]).values()
+        waiting = [max(step.unmet, sum(each[at].unmet for each in tops)) for at, step in enumerate(scope.series)]
+        columns["Waiting"] = scope.gpus(list(waiting))
+    note = "What budgeted jobs asked for. No one budget counts for more than the whole cluster."
+    return _chart(scope, "Demand and capacity", columns, (TEAL, PINK), line, note)
+
+
+def fragmentation(scope: Scope) -> Chart:
+    steps = scope.cluster_series
+    columns = {
+        "On partly used nodes": scope.gpus([step.idle_scattered if step.sampled else None for step in steps]),
+        "On empty nodes": scope.gpus([step.idle_whole if step.sampled else None for step in steps]),
+    }
+    note = "The whole cluster's idle GPUs. A job that needs whole nodes can use only the empty ones."
+    return _chart(scope, "Fragmentation", columns, (AMBER, GREY), {}, note)
+
+
+def preemptions(scope: Scope) -> Chart:
+    counts: Columns = {
+        "Preempted": [step.preempted for step in scope.series],
+        "Drained": [step.drained for step in scope.series],
+        "Node faults": [step.faulted for step in scope.series],
+    }
+    lost: Columns = {"GPU-hours lost": [round(step.lost / HOUR, 3) for step in scope.series]}
+    note = "Attempts that were stopped, and the work that this cost."
+    chart = _chart(scope, "Preemptions and lost work", counts, (INDIGO, AMBER, PINK), lost, note, "Attempts")
+    chart.figure.update_traces(yaxis="y2", selector={"type": "scatter"})
+    axis = {"title_text": "GPU-hours lost", "overlaying": "y", "side": "right", "rangemode": "tozero"}
+    chart.figure.update_layout(yaxis2=axis | {"showgrid": False, "tickmode": "auto"})
+    return chart
+
+
+def _gpus(scope: Scope, amount: Callable[[Figures], float | None]) -> list[float | None]:
+    return scope.gpus([amount(step) for step in scope.series])
+
+
+def _ceiling(scope: Scope) -> Columns:
+    return {"Its share" if scope.budget else "In service": _gpus(scope, lambda step: step.allotted or None)}
+
+
+def _chart(
+    scope: Scope, title: str, stacked: Columns, colours: Any, lines: Columns, note: str, unit: str = "GPUs"
+) -> Chart:
+    """Each bar covers its step, so a step with no data is a gap. Plotly shows times as written, so the zone goes."""
+    times = [f"{time:%Y-%m-%d %H:%M:%S}" for time in scope.times]
+    bar = {"type": "bar", "x": times, "offset": 0, "width": 1000 * scope.period.step}
+    traces: list[dict[str, Any]] = [
+        bar | {"y": values, "name": charts.label(name), "marker": {"color": colour, "line": {"width": 0}}}
+        for (name, values), colour in zip(stacked.items(), colours, strict=True)
+        if any(values)
     ]
-    figure = charts.figure(traces, y="GPUs", hovermode="x unified", showlegend=True)
-    installed = sum(node.gpus for node in cluster.nodes.filter(retired=False))
-    figure.add_hline(installed, line={"dash": "dot", "color": charts.GREY}, annotation_text=f"{installed} installed")
-    rows = [[time, *(round(series[name][point], 2) for name in names)] for point, time in enumerate(times) if names]
-    return charts.Chart("GPUs in use", figure, ["From", *names], rows, "The mean over each step, as charged.")
-
-
-def _intervals(
-    cluster: Cluster, start: datetime, now: datetime
-) -> Iterator[tuple[int, bool, datetime, datetime, float]]:
-    charges = cluster.charges.filter(ended_at__gt=start, rate__gt=0)
-    for project, kind, first, last, rate in charges.values_list("budget_id", "kind", "started_at", "ended_at", "rate"):
-        yield project, kind != ChargeKind.UNBUDGETED, first, last, rate
-    for attempt in Attempt.objects.filter(cluster=cluster, ended_at=None).select_related("job"):
-        yield attempt.job.project_id, attempt.job.min_runtime > 0, attempt.started_at or now, now, attempt.rate
+    has_data = bool(traces)
+    style = {"shape": "hv", "dash": "dot", "color": GREY, "width": 1.5}
+    traces += [
+        {"type": "scatter", "mode": "lines", "x": times, "y": values, "name": name, "line": style}
+        for name, values in lines.items()
+    ]
+    figure = charts.figure(traces, y=unit, barmode="stack", hovermode="x unified", showlegend=True, height=300)
+    columns = {**stacked, **lines}
+    rows = list(zip(scope.times, *columns.values(), strict=True)) if has_data else []
+    return Chart(title, figure, ["From", *columns], rows, note)

@@ -1,16 +1,22 @@
 from decimal import Decimal
+from typing import Any
 
 from django.db.models import QuerySet
-from django_filters import rest_framework as filters
+from django.utils import timezone
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from budgets import access, lookups, shares
-from budgets.models import Allocation
+from budgets import access, shares
+from budgets.errors import Forbidden
+from budgets.models import Allocation, Transfer
+from budgets.timeline import Timeline
 from portal.api import fields
 from portal.api.auth import actor
+from portal.api.budgets import inputs
+from scheduler import usage
 
 
 class AllocationSerializer(serializers.ModelSerializer[Allocation]):
@@ -21,27 +27,32 @@ class AllocationSerializer(serializers.ModelSerializer[Allocation]):
 
     class Meta:
         model = Allocation
-        fields = ["id", "cluster", "parent", "shares", "author", "reason", "starts_at"]
+        fields = ["id", "cluster", "parent", "shares", "author", "reason", "starts_at", "cancelled"]
 
     def get_shares(self, allocation: Allocation) -> dict[str, Decimal]:
         return {share.budget.name: share.percent for share in allocation.shares.all()}
 
 
-class NewAllocation(fields.Reason):
-    cluster = serializers.CharField(required=False, allow_null=True)
-    parent = serializers.CharField(allow_null=True, allow_blank=True, help_text="A path; null for the top level.")  # type: ignore[assignment]
-    shares = serializers.DictField(child=fields.Percent(), help_text="By child's name. One left out gets 0.")
+class NewAllocation(inputs.Division, inputs.Versioned, fields.Reason):
+    starts_at = serializers.DateTimeField(required=False, allow_null=True, help_text="Left out, or past: now.")
 
 
-class AllocationFilter(filters.FilterSet):
-    cluster = filters.CharFilter("cluster__name")
-    parent = filters.CharFilter("parent__path")
+class CurrentQuery(fields.Input):
+    cluster = serializers.CharField(required=False)
+    parent = serializers.CharField(required=False, allow_blank=True, help_text="Left out: the top level.")  # type: ignore[assignment]
+
+
+class CurrentSharesSerializer(serializers.Serializer[Any]):
+    version = serializers.IntegerField()
+    shares = serializers.DictField(child=serializers.FloatField(), help_text="As last allocated, by child's name.")
+    in_force = serializers.DictField(child=serializers.FloatField(), help_text="With transfers counted.")
+    weekly_gpu_hours = serializers.FloatField(help_text="What 100 percent comes to.")
 
 
 class Allocations(viewsets.ReadOnlyModelViewSet[Allocation]):
     queryset = Allocation.objects.none()
     serializer_class = AllocationSerializer
-    filterset_class = AllocationFilter
+    filterset_class = inputs.SiblingsFilter
 
     def get_queryset(self) -> QuerySet[Allocation]:
         user = actor(self.request)
@@ -50,8 +61,79 @@ class Allocations(viewsets.ReadOnlyModelViewSet[Allocation]):
 
     @extend_schema(request=NewAllocation)
     def create(self, request: Request) -> Response:
-        """Set the shares of all of a parent's children at once."""
+        """Set the standing shares of all of a parent's children at once."""
         user, body = actor(request), NewAllocation.read(request.data)
-        cluster, parent = lookups.find_cluster(body.get("cluster")), lookups.find_parent(user, body["parent"])
-        allocation = shares.allocate(user, cluster, parent, body["shares"], body["reason"])
+        when = {"starts_at": body.get("starts_at"), "version": body.get("version")}
+        allocation = shares.allocate(user, *inputs.division(user, body), body["reason"], **when)
         return Response(AllocationSerializer(allocation).data, status=201)
+
+    @extend_schema(parameters=[CurrentQuery], responses=CurrentSharesSerializer)
+    @action(detail=False)
+    def current(self, request: Request) -> Response:
+        """The shares of a parent's children now, and the version to send with a change."""
+        user, now = actor(request), timezone.now()
+        cluster, parent = inputs.siblings(user, CurrentQuery.read(request.query_params))
+        if not user.is_superuser and not (parent and access.visible(user).filter(pk=parent.pk).exists()):
+            raise Forbidden(f"you have no role in {parent or 'the top level'}", "parent")
+        version, timeline = shares.version_of(cluster, parent), Timeline.of_children(cluster, parent, now)
+        children = shares.children_of(parent)
+        standing, in_force = (
+            {child.name: percents.get(child.pk, 0) for child in children}
+            for percents in (timeline.standing(now), timeline.at(now))
+        )
+        hours = usage.weekly_gpu_hours(cluster, parent)
+        current = {"version": version, "shares": standing, "in_force": in_force, "weekly_gpu_hours": hours}
+        return Response(CurrentSharesSerializer(current).data)
+
+    @extend_schema(request=fields.Reason)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Call off an allocation that has not started."""
+        shares.call_off(actor(request), self.get_object(), fields.Reason.read(request.data)["reason"])
+        return self.retrieve(request)
+
+
+class TransferSerializer(serializers.ModelSerializer[Transfer]):
+    cluster = serializers.CharField()
+    parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
+    author = serializers.CharField()
+    points = serializers.SerializerMethodField(help_text="Added to each share, by child's name.")
+
+    class Meta:
+        model = Transfer
+        fields = ["id", "cluster", "parent", "points", "author", "reason", "starts_at", "ends_at", "cancelled"]
+
+    def get_points(self, transfer: Transfer) -> dict[str, Decimal]:
+        return {shift.budget.name: shift.points for shift in transfer.shifts.all()}
+
+
+class NewTransfer(inputs.Siblings, inputs.Versioned, fields.Reason):
+    receivers = serializers.DictField(child=fields.Percent(), default=dict, help_text="Points gained, by child's name.")
+    givers = serializers.DictField(child=fields.Percent(), default=dict, help_text="Any rest is from the unassigned.")
+    starts_at = serializers.DateTimeField(required=False, allow_null=True)
+    ends_at = serializers.DateTimeField()
+
+
+class Transfers(viewsets.ReadOnlyModelViewSet[Transfer]):
+    queryset = Transfer.objects.none()
+    serializer_class = TransferSerializer
+    filterset_class = inputs.SiblingsFilter
+
+    def get_queryset(self) -> QuerySet[Transfer]:
+        user = actor(self.request)
+        rows = Transfer.objects.select_related("cluster", "parent", "author").prefetch_related("shifts__budget")
+        return rows if user.is_superuser else rows.filter(parent__in=access.visible(user))
+
+    @extend_schema(request=NewTransfer)
+    def create(self, request: Request) -> Response:
+        """Move points between siblings for a while. Its end undoes only this."""
+        user, body = actor(request), NewTransfer.read(request.data)
+        cluster, parent = inputs.siblings(user, {name: body.pop(name, None) for name in ("cluster", "parent")})
+        return Response(TransferSerializer(shares.transfer(user, cluster, parent, **body)).data, status=201)
+
+    @extend_schema(request=fields.Reason)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        """End it now."""
+        shares.call_off(actor(request), self.get_object(), fields.Reason.read(request.data)["reason"])
+        return self.retrieve(request)

@@ -1,9 +1,14 @@
 from rest_framework.routers import SimpleRouter
 
-from portal.api.budgets import allocations, tree, usage
+from portal.api.budgets import allocations, requests, reviews, tree, usage, whatifs
 
 router = SimpleRouter()
 router.register("budgets", tree.Budgets, "budget")
 router.register("allocations", allocations.Allocations, "allocation")
+router.register("transfers", allocations.Transfers, "transfer")
+router.register("what-ifs", whatifs.WhatIfs, "what-if")
+router.register("requests", requests.Requests, "request")
+router.register("reviews", reviews.Reviews, "review")
+router.register("review-schedules", reviews.Schedules, "review-schedule")
 router.register("usage", usage.Usage, "usage")
 urlpatterns = router.urls

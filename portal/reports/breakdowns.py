@@ -1,0 +1,79 @@
+"""The reports that compare budgets, kinds of job, or people, over the whole period."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from budgets.models import User
+from budgets.units import HOUR, MINUTE
+from portal.reports import charts
+from portal.reports.charts import GREY, PALETTE, Chart
+from portal.reports.scope import Scope
+from scheduler.figures import SIZES
+from scheduler.models import Queue
+
+MOST_BARS = 15  # The table has every row.
+TEAL, INDIGO = PALETTE[:2]
+
+
+def delivery(scope: Scope) -> Chart:
+    rows = [
+        [budget.path, *map(_hours, (each.allotted, each.owed, each.received)), _tenths(each.delivered_percent)]
+        for budget, each in sorted(scope.branches.items(), key=lambda item: -item[1].owed)
+        if each.allotted or each.received
+    ]
+    header = ["Budget", "Share (GPU-hours)", "Owed (GPU-hours)", "Received (GPU-hours)", "Delivered (% of owed)"]
+    figure = bars([row[0] for row in rows], {"Owed": (2, GREY), "Received": (3, TEAL)}, rows, "GPU-hours")
+    note = "A budget is owed its share, or what its jobs asked for if that was less."
+    return Chart("Delivered and owed", figure, header, rows, note)
+
+
+def waits(scope: Scope) -> Chart:
+    rows = [
+        [queue, size, found.count, _minutes(found.median), _minutes(found.p90)]
+        for queue in Queue.values
+        for size in SIZES
+        if (found := scope.total.waits_of(queue, size)).count
+    ]
+    header = ["Queue", "GPUs", "Jobs", "Median wait (minutes)", "90th percentile (minutes)"]
+    names = [f"{queue}, {size} GPUs" for queue, size, *_ in rows]
+    figure = bars(names, {"Median": (3, TEAL), "90th percentile": (4, INDIGO)}, rows, "Minutes")
+    return Chart("Waits by queue and size", figure, header, rows, "From joining the queue to the first start.")
+
+
+def users(scope: Scope) -> Chart:
+    ids = {int(key.partition("/")[0]) for key in scope.users}
+    names = dict(User.objects.filter(pk__in=ids).values_list("pk", "username"))
+    rows: list[list[Any]] = [
+        [names.get(pk, "(unknown)"), _hours(scope.users[f"{pk}/charged"]), _hours(scope.users[f"{pk}/unbudgeted"])]
+        for pk in ids
+    ]
+    rows.sort(key=lambda row: (-row[1] - row[2], row[0]))
+    figure = bars([row[0] for row in rows], {"Charged": (1, TEAL), "Unbudgeted": (2, GREY)}, rows, "GPU-hours")
+    header = ["User", "Charged (GPU-hours)", "Unbudgeted (GPU-hours)"]
+    note = "In the budgets where you have a role."
+    return Chart("Use by user", figure.update_layout(barmode="stack"), header, rows, note)
+
+
+def bars(names: Sequence[str], series: Mapping[str, tuple[int, str]], rows: Sequence[Sequence[Any]], unit: str) -> Any:
+    """Bars on their side, for the first rows. `series` gives each one's column and colour."""
+    labels = [charts.label(name) for name in names[:MOST_BARS]]
+    traces = [
+        {"type": "bar", "orientation": "h", "name": name, "y": labels, "marker": {"color": colour}}
+        | {"x": [row[column] for row in rows[:MOST_BARS]]}
+        for name, (column, colour) in series.items()
+    ]
+    more = f" (the first {MOST_BARS} of {len(rows)}; the CSV has all)" if len(rows) > MOST_BARS else ""
+    axis = {"type": "category", "autorange": "reversed", "ticklabelstandoff": 8}
+    return charts.figure(traces, x=unit + more, yaxis=axis, height=max(300, 90 + 26 * len(labels)))
+
+
+def _hours(gpu_seconds: float) -> float:
+    return round(gpu_seconds / HOUR, 3)
+
+
+def _minutes(seconds: int | None) -> float | None:
+    return _tenths(None if seconds is None else seconds / MINUTE)
+
+
+def _tenths(value: float | None) -> float | None:
+    return None if value is None else round(value, 1)
