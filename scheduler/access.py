@@ -1,17 +1,21 @@
 """Who may see and change which job."""
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from budgets import access
 from budgets.errors import Forbidden
 from budgets.models import User
-from scheduler.models import Job
+from scheduler.models import Group, Job
 
 
 def visible_jobs(user: User) -> QuerySet[Job]:
     if user.operates:
         return Job.objects.all()
     return Job.objects.filter(Q(user=user) | Q(project__in=access.visible(user)))
+
+
+def visible_groups(user: User) -> QuerySet[Group]:
+    return Group.objects.filter(Exists(visible_jobs(user).filter(pk=OuterRef("pk")))).select_related("first")
 
 
 def may_read_log(user: User, job: Job) -> bool:

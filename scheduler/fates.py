@@ -6,9 +6,14 @@ from typing import Any, NamedTuple
 
 from budgets.models import Topic
 from budgets.units import HOUR, format_duration
-from scheduler.models import Attempt, Ending, Hold, Job, JobState, Queue, Rank
+from scheduler.models import Attempt, Ending, Gate, Hold, Job, JobState, Queue, Rank
 
 UNPLANNED = "Waiting for the next scheduling cycle."
+GATED = {
+    "": UNPLANNED,
+    Gate.DEPENDENCY: "Waiting for the jobs that it depends on.",
+    Gate.TURN: "Waiting for its turn: its sweep limits how many run at once.",
+}
 WARN_AFTER_PREEMPTIONS = 5
 
 FAILURES = (Ending.ERROR, Ending.OUT_OF_MEMORY)

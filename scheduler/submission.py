@@ -1,7 +1,10 @@
 """From a request to a queued job. The form, the API and the command line all end here."""
 
 import json
+import re
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
 
 from django.db import IntegrityError, transaction
 from django.utils import timezone
@@ -9,14 +12,16 @@ from django.utils.crypto import salted_hmac
 
 from budgets import access, lookups, shares
 from budgets.errors import Conflict, Forbidden, Invalid
+from budgets.locks import cluster_transaction
 from budgets.models import Budget, Cluster, User
 from budgets.sealing import seal
 from budgets.units import HOUR
 from executors.protocol import Ability
-from scheduler import engine, fates, wake
+from scheduler import engine, fates, gates, groups, secrets, wake
 from scheduler.cycle.snapshot import engine_node, shape_of
 from scheduler.cycle.standing import obstacle
-from scheduler.models import Job, Queue
+from scheduler.models import Condition, Dependency, Gate, Hold, Job, JobState, Queue
+from scheduler.vacancy import Vacancy
 
 SIGNALS = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2")
 LARGEST_ARGUMENT = 128_000  # Bytes. Linux starts no program with an argument or a variable much larger.
@@ -32,7 +37,7 @@ _RANGES = {
     "priority": (-(10**6), 10**6),
     "retries": (0, 100),
 }
-_LENGTHS = {"name": 200, "workdir": 4096, "image": 4096, "gpu_model": 200, "within": 100}
+_LENGTHS = {"name": 200, "workdir": 4096, "image": 4096, "output": 1000, "gpu_model": 200, "within": 100}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +47,7 @@ class JobRequest:
     project: str
     command: list[str] | str
     cluster: str | None = None
+    clusters: list[str] = field(default_factory=list)  # Instead of `cluster`: any of these, the first preferred.
     name: str = ""
     workdir: str = ""
     env: dict[str, str] = field(default_factory=dict)
@@ -64,10 +70,34 @@ class JobRequest:
     resumable: bool = True
     may_overlap: bool = True
     retries: int = 0
+    secrets: list[str] = field(default_factory=list)
+    output: str = ""
+    slurm: bool = False
+    held: bool = False
+    array: str = ""  # A sweep, as `groups.Members.of_sweep` reads it.
+    replicas: int | None = None
+    after_success: list[str] = field(default_factory=list)  # Ids: "12" is a job, and "g12" a group.
+    after_failure: list[str] = field(default_factory=list)
+    after_any: list[str] = field(default_factory=list)
+
+
+_COLUMNS = {column.name for column in Job._meta.fields} - {"project", "cluster", "clusters"}
+
+
+class Draft(NamedTuple):
+    """What a request would make: checked, and not yet saved."""
+
+    job: Job
+    members: groups.Members | None
+    dependencies: list[Dependency]
+
+    @property
+    def jobs(self) -> int:
+        return len(self.members.indices) if self.members else 1
 
 
 def submit(actor: User, request: JobRequest, idempotency_key: str | None = None) -> Job:
-    """With a key, repeating the request returns the job that it first made."""
+    """The job, or the first of its group. With a key, repeating the request returns the job that it first made."""
     if not idempotency_key:
         return _enqueue(prepare(actor, request))
     if len(idempotency_key) > 200 or not idempotency_key.isprintable():
@@ -78,11 +108,11 @@ def submit(actor: User, request: JobRequest, idempotency_key: str | None = None)
     ).hexdigest()
     earlier = Job.objects.filter(user=actor, idempotency_key=idempotency_key)
     if not earlier.exists():
-        job = prepare(actor, request)
-        job.idempotency_key, job.request_digest = idempotency_key, digest
+        draft = prepare(actor, request)
+        draft.job.idempotency_key, draft.job.request_digest = idempotency_key, digest
         try:
             with transaction.atomic():
-                return _enqueue(job)
+                return _enqueue(draft)
         except IntegrityError:
             if not earlier.exists():  # Otherwise a twin request got there first.
                 raise
@@ -92,15 +122,79 @@ def submit(actor: User, request: JobRequest, idempotency_key: str | None = None)
     return job
 
 
-def prepare(actor: User, request: JobRequest) -> Job:
-    """The job that the request describes, checked and not yet saved."""
+def prepare(actor: User, request: JobRequest) -> Draft:
     _check_values(request)
     project = lookups.find_budget(actor, request.project, "project")
     if not actor.is_superuser and not access.joined(actor).filter(pk=project.pk).exists():
         raise Forbidden(f"you are not a member of {project}: ask its manager to add you", "project")
-    cluster = lookups.find_cluster(request.cluster)
+    members = _members(request)
+    secrets.require(actor, request.secrets)
+    after = {condition: getattr(request, f"after_{condition}") for condition in Condition}
+    dependencies = gates.dependencies_for(actor, after)
+    job = _on_best_cluster(actor, project, request)
+    if members:
+        job.clusters = None  # A group stays together.
+    if dependencies:
+        job.gate, job.reason = Gate.DEPENDENCY, gates.waiting_for(dependencies)
+    elif members and members.limit:
+        job.gate, job.reason = Gate.TURN, fates.GATED[Gate.TURN]
+    if request.held:
+        job.state, job.hold, job.reason = JobState.HELD, Hold.PERSON, f"Held by {actor}."
+    return Draft(job, members, dependencies)
+
+
+def check_on_cluster(job: Job) -> None:
+    """Raise `Invalid` unless `job.cluster` would take it. A short name, such as "h100", becomes the model's own."""
+    cluster, policy = job.cluster, job.cluster.settings.policy
+    _check_terms(job, policy)
+    if problem := obstacle(job.project, cluster, _has_share(job.project, cluster), job.min_runtime > 0):
+        raise Invalid(problem, "project")
+    nodes = [engine_node(node) for node in cluster.nodes.filter(retired=False)]
+    if job.gpu_model and not job.pk:
+        models = {gpu.model for node in nodes for gpu in node.gpus}
+        alike = [model for model in models if _words(job.gpu_model) <= _words(model)]
+        job.gpu_model = alike[0] if len(alike) == 1 else job.gpu_model
+    engine.check_shape(shape_of(job), nodes, policy)
+    _check_abilities(job)
+
+
+def _words(model: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", model.lower()))
+
+
+def _members(request: JobRequest) -> groups.Members | None:
+    if request.queue == Queue.SERVICE and not request.array:
+        return groups.Members.of_service(1 if request.replicas is None else request.replicas)
+    if request.array and request.queue not in (Queue.BATCH, Queue.DEBUG):
+        raise Invalid(f"the {request.queue} queue takes no sweeps", "array")
+    if request.replicas is not None:
+        raise Invalid("only the service queue has replicas: for a sweep, give an array", "replicas")
+    return groups.Members.of_sweep(request.array) if request.array else None
+
+
+def _on_best_cluster(actor: User, project: Budget, request: JobRequest) -> Job:
+    """Of the clusters that would take it, the first with idle room, or else the first."""
+    if request.cluster and request.clusters:
+        raise Invalid("give either cluster or clusters", "clusters")
+    names = list(dict.fromkeys(request.clusters))
+    if len(names) < 2:
+        return _job_on(lookups.find_cluster(names[0] if names else request.cluster), actor, project, request)
+    jobs, refusals = [], []
+    for cluster in [lookups.find_cluster(name) for name in names]:
+        try:
+            jobs.append(_job_on(cluster, actor, project, request))
+        except Invalid as refusal:
+            refusals.append(f"on {cluster}, {refusal.message}")
+    if not jobs:
+        raise Invalid("; ".join(refusals), "clusters")
+    best = next((job for job in jobs if Vacancy(job.cluster).has_room(job)), jobs[0])
+    best.clusters = [job.cluster_id for job in jobs] if len(jobs) > 1 else None
+    return best
+
+
+def _job_on(cluster: Cluster, actor: User, project: Budget, request: JobRequest) -> Job:
     policy, now = cluster.settings.policy, timezone.now()
-    values = {name: value for name, value in vars(request).items() if name not in ("project", "cluster", "env")}
+    values = {name: value for name, value in vars(request).items() if name in _COLUMNS}
     job = Job(cluster=cluster, project=project, user=actor, submitted_at=now, queued_at=now, **values)
     job.reason = fates.UNPLANNED
     job.sealed_env = seal(json.dumps(request.env)) if request.env else ""
@@ -113,16 +207,24 @@ def prepare(actor: User, request: JobRequest) -> Job:
         job.time_limit, job.idle_limit = job.time_limit or INTERACTIVE_TIME, job.idle_limit or INTERACTIVE_IDLE
     if request.min_runtime is None:
         job.min_runtime = engine.default_min_runtime(policy, job.time_limit, project.default_min_runtime)
-    _check_terms(job, policy)
-    if problem := obstacle(project, cluster, _has_share(project, cluster), job.min_runtime > 0):
-        raise Invalid(problem, "project")
-    engine.check_shape(shape_of(job), [engine_node(node) for node in cluster.nodes.filter(retired=False)], policy)
-    _check_abilities(job)
+    check_on_cluster(job)
     return job
 
 
-def _enqueue(job: Job) -> Job:
-    job.save()
+def _enqueue(draft: Draft) -> Job:
+    job, members, dependencies = draft
+    with ExitStack() as stack:
+        if members or dependencies:
+            for cluster_id in sorted({job.cluster_id, *(each.on.cluster_id for each in dependencies)}):
+                stack.enter_context(cluster_transaction(cluster_id))
+        job.save()
+        if members:
+            groups.create(job, members)
+        if dependencies:
+            gates.close(job, dependencies)
+        elif job.group and job.group.limit:
+            gates.admit(job.group, job.queued_at)
+            job.refresh_from_db()
     wake.cycle(job.cluster_id)
     return job
 
@@ -142,6 +244,8 @@ def _check_values(request: JobRequest) -> None:
             raise Invalid(f"{name} is over {longest} characters", name)
     if request.queue not in Queue.values:
         raise Invalid(f'there is no queue "{request.queue}": choose from {", ".join(Queue.values)}', "queue")
+    if request.slurm and request.image:
+        raise Invalid("a script for sbatch cannot run in a container image: start the container from it", "image")
     arguments = [request.command] if isinstance(request.command, str) else request.command
     if not arguments or not arguments[0].strip():
         raise Invalid("the command is empty", "command")
@@ -179,6 +283,8 @@ def _check_abilities(job: Job) -> None:
         (job.nodes > 1, Ability.GANGS, "nodes", "run a job on several nodes"),
         (job.signal != "TERM", Ability.CHOSEN_SIGNAL, "signal", "send any signal but TERM"),
         (job.queue == Queue.INTERACTIVE, Ability.TERMINAL, "queue", "give a job a terminal"),
+        (job.slurm, Ability.SLURM_STAND_INS, "slurm", "run a script for sbatch"),
+        (bool(job.output), Ability.OUTPUT_FILE, "output", "write a job's output to a file"),
         (bool(job.image), Ability.IMAGE, "image", "run a container image"),
         (not job.image, Ability.NO_IMAGE, "image", "run a job without a container image"),
     ]

@@ -11,11 +11,12 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Case, F, QuerySet, TextField, Value, When
 
+from budgets.models import Cluster
 from budgets.outbox import notify
 from scheduler import charging, engine, fates
-from scheduler.models import Attempt, Ending, GpuHold, Hold, Job, JobState, Node, Rank, RankPhase
+from scheduler.models import Attempt, Dependency, Ending, GpuHold, Group, Hold, Job, JobState, Node, Rank, RankPhase
 from scheduler.models.jobs import LIVE, WAITING
 
 
@@ -77,15 +78,35 @@ def hold(jobs: QuerySet[Job], kind: Hold, reason: str) -> int:
 
 
 def release(jobs: QuerySet[Job], now: datetime) -> int:
+    reason = Case(*(When(gate=gate, then=Value(words)) for gate, words in fates.GATED.items()))
     return jobs.filter(state=JobState.HELD).update(
-        state=JobState.QUEUED, hold="", reason=fates.UNPLANNED, queued_at=now, launch_failures=0, avoid=None
+        state=JobState.QUEUED, hold="", reason=reason, queued_at=now, launch_failures=0, avoid=None
     )
 
 
+def set_gate(jobs: QuerySet[Job], gate: str, now: datetime) -> int:
+    """A job that is also held stays held, and keeps that reason."""
+    queued = When(state=JobState.QUEUED, then=Value(fates.GATED[gate]))
+    reason = Case(queued, default=F("reason"), output_field=TextField())
+    return jobs.filter(state__in=WAITING).update(gate=gate, reason=reason, queued_at=now)
+
+
+def move(jobs: QuerySet[Job], cluster: Cluster) -> int:
+    """Hold the locks of both clusters."""
+    return jobs.filter(state=JobState.QUEUED).update(cluster=cluster, reason=fates.UNPLANNED)
+
+
+def cancel_waiting(jobs: QuerySet[Job], reason: str, now: datetime) -> int:
+    waiting = jobs.filter(state__in=WAITING).order_by()
+    Dependency.objects.filter(on__in=waiting.values("pk"), on_group=False).update(due=True)
+    Group.objects.filter(pk__in=waiting.values("group")).update(due=True)
+    return waiting.update(state=JobState.CANCELLED, cancelled=True, hold="", gate="", reason=reason, ended_at=now)
+
+
 def cancel(job: Job, reason: str, now: datetime) -> None:
-    if _move(job, WAITING, state=JobState.CANCELLED, cancelled=True, hold="", reason=reason, ended_at=now):
-        return
-    if _move(job, LIVE, cancelled=True, reason=reason):
+    if cancel_waiting(Job.objects.filter(pk=job.pk), reason, now):
+        job.refresh_from_db()
+    elif _move(job, LIVE, cancelled=True, reason=reason):
         attempt = job.attempts.get(ended_at=None)
         _change(attempt, ending=Ending.CANCELLED, detail=reason)
         stop(attempt, Ending.CANCELLED, reason, now)
@@ -121,6 +142,10 @@ def _end(attempt: Attempt, ranks: Sequence[Rank], now: datetime) -> None:
     charging.charge(attempt, ranks)
     job = attempt.job
     _move(job, LIVE, **fates.next_for(job, attempt, ranks, now))
+    if job.finished:
+        Dependency.objects.filter(on=job, on_group=False).update(due=True)
+        if job.group_id:
+            Group.objects.filter(pk=job.group_id).update(due=True)
     _tell(job, fates.news_of_end(job, attempt))
 
 
@@ -145,5 +170,5 @@ def _change(attempt: Attempt, **values: Any) -> None:
 
 
 def _tell(job: Job, news: fates.News | None) -> None:
-    if news:
+    if news and not job.in_sweep:  # Its owner hears once, when the whole sweep has ended.
         notify(news.topic, [job.user_id], news.subject, news.body, job.get_absolute_url())

@@ -1,6 +1,7 @@
 from datetime import datetime
 
 from django.db import models
+from django.utils import timezone
 
 from budgets.models import Cluster
 from budgets.models.fields import one_of
@@ -71,6 +72,7 @@ class Attempt(models.Model):
     ending = models.CharField(max_length=16, choices=Ending, blank=True)
     detail = models.TextField(blank=True)
     exit_code = models.IntegerField(null=True)
+    warning = models.TextField(blank=True, help_text="The last that the owner of an interactive job was given.")
 
     class Meta:
         ordering = ["job_id", "number"]
@@ -90,6 +92,14 @@ class Attempt(models.Model):
     @property
     def node_names(self) -> list[str]:
         return [rank.node.name for rank in self.ranks.all()]
+
+    @property
+    def log_sizes(self) -> list[int]:
+        return [rank.log_size for rank in self.ranks.all()]
+
+    @property
+    def is_ripe(self) -> bool:
+        return not self.is_protected(timezone.now())
 
     def is_protected(self, now: datetime) -> bool:
         return bool(self.protection) and (self.protected_until is None or now < self.protected_until)

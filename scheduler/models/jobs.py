@@ -41,6 +41,13 @@ class Hold(models.TextChoices):
     STANDING = "standing"  # Its project or its owner may not run it now. The cycle lifts this one by itself.
 
 
+class Gate(models.TextChoices):
+    """What keeps a waiting job out of the engine's sight. `scheduler.gates` lifts it."""
+
+    DEPENDENCY = "dependency"
+    TURN = "turn"  # As many of its sweep's jobs as may run at once are ahead of it.
+
+
 class Job(models.Model):
     """What was asked for. It keeps its id through preemptions. Only `scheduler.transitions` changes its state."""
 
@@ -52,12 +59,28 @@ class Job(models.Model):
     idempotency_key = models.CharField(max_length=200, null=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
-    # What to run.
+    clusters = models.JSONField(null=True, blank=True, help_text="The ids of those that would do, if several would.")
+    group = models.ForeignKey("Group", models.PROTECT, null=True, blank=True, related_name="jobs", db_index=False)
+    index = models.PositiveIntegerField(null=True, blank=True, help_text="Within its group.")
+    replaces = models.ForeignKey(
+        "Attempt",
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
+        help_text="For a spare replica: the attempt, on a draining node, that it is to relieve.",
+    )
+
+    # What to run. Read these from `recipe`: a group keeps them once, on its first job.
     command = models.JSONField(help_text="An argument vector, or a string for the shell.")
     workdir = models.TextField(blank=True)
     sealed_env = models.TextField(blank=True)
     image = models.TextField(blank=True)
     mounts = models.JSONField(default=list, blank=True)
+    secrets = models.JSONField(default=list, blank=True, help_text="Names of its owner's secrets.")
+    output = models.TextField(blank=True, help_text="The pattern of a file that also gets its output.")
+    slurm = models.BooleanField(default=False, help_text="It is a script for sbatch.")
 
     # Its shape. GPUs, CPUs and memory are per node; empty CPUs or memory mean the GPUs' share of the node's.
     nodes = models.PositiveIntegerField(default=1)
@@ -87,6 +110,7 @@ class Job(models.Model):
     state = models.CharField(max_length=16, choices=JobState, default=JobState.QUEUED)
     reason = models.TextField(blank=True, help_text="Why it waits, or why it ended, in plain words.")
     hold = models.CharField(max_length=16, choices=Hold, blank=True)
+    gate = models.CharField(max_length=16, choices=Gate, blank=True)
     queued_at = models.DateTimeField(default=timezone.now)
     not_before = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
@@ -101,7 +125,14 @@ class Job(models.Model):
 
     class Meta:
         ordering = ["-id"]
-        indexes = [models.Index(fields=["cluster", "state"])]
+        indexes = [
+            models.Index(fields=["cluster", "state", "gate"]),
+            models.Index(
+                fields=["group", "state", "gate"], condition=models.Q(group__isnull=False), name="jobs_of_groups"
+            ),
+            models.Index(fields=["replaces"], condition=models.Q(replaces__isnull=False), name="spare_replicas"),
+            models.Index(fields=["state"], condition=models.Q(clusters__isnull=False), name="movable_jobs"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["user", "idempotency_key"],
@@ -117,6 +148,14 @@ class Job(models.Model):
 
     def get_absolute_url(self) -> str:
         return f"/jobs/{self.pk}/"
+
+    @property
+    def recipe(self) -> "Job":
+        return self.group.first if self.group and self.group_id != self.pk else self
+
+    @property
+    def in_sweep(self) -> bool:
+        return self.group_id is not None and self.queue != Queue.SERVICE
 
     @property
     def total_gpus(self) -> int:

@@ -135,6 +135,10 @@ class Drain(models.Model):
     def __str__(self) -> str:
         return f"{self.kind} drain of {self.node}"
 
+    def reason_for(self, user: User) -> str:
+        """That of a quarantine can name a job, or quote a script's output."""
+        return "It waits for an operator." if self.kind == DrainKind.QUARANTINE and not user.operates else self.reason
+
 
 class Maintenance(models.Model):
     """Planned work: a window in which all its nodes are out, or a roll through them, `at_once` at a time."""

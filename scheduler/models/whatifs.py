@@ -36,5 +36,10 @@ class WhatIf(models.Model):
         return f"what-if {self.pk}"
 
     @property
+    def division(self) -> str:
+        children = Budget.objects.filter(pk__in=list(self.shares)).order_by("name")
+        return ", ".join(f"{child.name} {self.shares[str(child.pk)]:g}%" for child in children)
+
+    @property
     def ended(self) -> bool:
         return self.state in (WhatIfState.SUCCEEDED, WhatIfState.FAILED)

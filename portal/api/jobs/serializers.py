@@ -1,119 +1,155 @@
+"""What the API says of jobs. No environment or secret value is ever among it."""
+
 from datetime import datetime
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from portal.api import fields
-from scheduler import outlook
-from scheduler.models import Attempt, Job, Outcome, Queue
-from scheduler.submission import JobRequest
+from portal.api.jobs.requests import Command
+from scheduler import services
+from scheduler.forecast.answers import Forecast
+from scheduler.models import Attempt, Dependency, Group, Job, Outcome
+from scheduler.outlook import Outlooks, waits_by_minimum
+from scheduler.submission import Draft
 
 
-@extend_schema_field({"oneOf": [{"type": "array", "items": {"type": "string"}}, {"type": "string"}]})
-class Command(serializers.Field[Any, Any, Any, Any]):
-    def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, str) or (isinstance(data, list) and all(isinstance(part, str) for part in data)):
-            return data
-        raise serializers.ValidationError("a command is a list of strings, or one string for the shell")
-
-    def to_representation(self, value: Any) -> Any:
-        return value
+class ForecastSerializer(serializers.Serializer[Forecast]):
+    kind = serializers.CharField(help_text='"firm", "range" or "none".')
+    expected = serializers.DateTimeField(allow_null=True)
+    earliest = serializers.DateTimeField(allow_null=True)
+    latest = serializers.DateTimeField(allow_null=True)
+    words = serializers.CharField(help_text='Such as "in about 2h (40m to 6h)", or "no estimate" and why.')
 
 
-def _texts() -> serializers.CharField:
-    return serializers.CharField(allow_blank=True, trim_whitespace=False)
-
-
-class NewJob(fields.Input):
-    """A field that is left out, or null, takes its default."""
-
-    project = serializers.CharField(help_text="A path.")
-    command = Command(help_text="A list, or a string for the shell.")
-    cluster = serializers.CharField(help_text="May be left out when there is only one.")
-    name = serializers.CharField(allow_blank=True)
-    workdir = serializers.CharField(allow_blank=True, trim_whitespace=False, help_text="Default: the account's home.")
-    env = serializers.DictField(child=_texts(), help_text="Stored encrypted, and never returned.")
-    image = serializers.CharField(allow_blank=True)
-    mounts = serializers.ListField(child=serializers.CharField(max_length=4096), max_length=100)
-    nodes = serializers.IntegerField(help_text="Default 1.")
-    gpus = serializers.IntegerField(help_text="Per node; default 1.")
-    cpus = serializers.IntegerField(help_text="Per node; default: the GPUs' share of the node's.")
-    memory_mb = fields.Megabytes(help_text="Per node; default: the GPUs' share of the node's.")
-    gpu_model = serializers.CharField(allow_blank=True)
-    labels = serializers.DictField(child=_texts(), help_text="Labels that its nodes must have.")
-    within = serializers.CharField(allow_blank=True, help_text='A topology level, such as "rack", to stay inside.')
-    queue = serializers.ChoiceField(Queue.choices)
-    min_runtime = fields.Duration(help_text="0 is unbudgeted. Default: the time limit, or else the project's default.")
-    time_limit = fields.Duration(help_text="Over all its attempts; default none.")
-    idle_limit = fields.Duration()
-    signal = serializers.CharField(help_text="Sent when it must stop; default TERM.")
-    grace = fields.Duration(help_text="From the signal to SIGKILL.")
-    priority = serializers.IntegerField(help_text="Orders your own jobs; higher goes first.")
-    resumable = serializers.BooleanField(help_text="Requeue it after a preemption; default true.")
-    may_overlap = serializers.BooleanField(help_text="Requeue it when its node is cut off; default true.")
-    retries = serializers.IntegerField(help_text="Further attempts after a failure; default 0.")
-
-    def get_fields(self) -> dict[str, serializers.Field[Any, Any, Any, Any]]:
-        declared = super().get_fields()
-        for name in declared.keys() - {"project", "command"}:
-            declared[name].required, declared[name].allow_null = False, True
-        return declared
-
-    @classmethod
-    def job_request(cls, data: Any) -> JobRequest:
-        return JobRequest(**{name: value for name, value in cls.read(data).items() if value is not None})
+class EndpointSerializer(serializers.Serializer[services.Endpoint]):
+    job = serializers.IntegerField()
+    index = serializers.IntegerField()
+    node = serializers.CharField()
+    host = serializers.CharField()
+    port = serializers.IntegerField(help_text="The replica finds it in MASTER_PORT, and should listen there.")
 
 
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     nodes = serializers.ListField(source="node_names", child=serializers.CharField())
     outcome = serializers.ChoiceField(Outcome.choices, allow_null=True)
+    log_sizes = serializers.ListField(child=serializers.IntegerField(), help_text="Bytes written, by rank.")
 
     class Meta:
         model = Attempt
-        fields = ["number", "nodes", "started_at", "ended_at", "protected_until", "outcome", "detail", "exit_code"]
+        fields = [
+            *("number", "nodes", "started_at", "ended_at", "protected_until", "outcome", "detail", "exit_code"),
+            "log_sizes",
+        ]
 
 
-class JobSerializer(serializers.ModelSerializer[Job]):
+class DependencySerializer(serializers.ModelSerializer[Dependency]):
+    on = serializers.CharField(source="reference")
+
+    class Meta:
+        model = Dependency
+        fields = ["on", "condition", "met"]
+
+
+class WithOutlooks(serializers.ModelSerializer[Any]):
+    @property
+    def outlooks(self) -> Outlooks:
+        """Shared by all the rows of a list."""
+        shared: dict[str, Any] = self.context
+        if "outlooks" not in shared:
+            shown: Any = self.root.instance
+            rows = shown if isinstance(shown, list) else [shown]
+            shared["outlooks"] = Outlooks(row.first if isinstance(row, Group) else row for row in rows)
+        outlooks: Outlooks = shared["outlooks"]
+        return outlooks
+
+
+class GroupSummarySerializer(WithOutlooks):
+    id = serializers.IntegerField(source="pk", help_text="That of its first job.")
+    kind = serializers.CharField(help_text='"sweep" or "service".')
+    states = serializers.SerializerMethodField(help_text="How many of its jobs are in each state.")
+
+    class Meta:
+        model = Group
+        fields = ["id", "kind", "size", "limit", "states", "ended_at"]
+
+    def get_states(self, group: Group) -> dict[str, int]:
+        return self.outlooks.tallies[group.pk]
+
+
+class GroupSerializer(GroupSummarySerializer):
+    name = serializers.CharField(source="first.name")
+    endpoints = serializers.SerializerMethodField(help_text="Of a service's running replicas.")
+
+    class Meta(GroupSummarySerializer.Meta):
+        fields = [*GroupSummarySerializer.Meta.fields, "name", "endpoints"]
+
+    @extend_schema_field(EndpointSerializer(many=True))
+    def get_endpoints(self, group: Group) -> object:
+        return [each._asdict() for each in services.endpoints(group)]
+
+
+class JobSerializer(WithOutlooks):
     project = serializers.CharField()
     cluster = serializers.CharField()
     user = serializers.CharField()
-    command = Command()
+    command = Command(source="recipe.command")
+    workdir = serializers.CharField(source="recipe.workdir")
+    secrets = serializers.ListField(child=serializers.CharField(), help_text="Their names.")
     protected_until = serializers.DateTimeField(source="live_attempt.protected_until", allow_null=True)
+    warning = serializers.CharField(source="live_attempt.warning", default="")
     estimated_start = serializers.SerializerMethodField()
+    forecast = serializers.SerializerMethodField()
     place = serializers.SerializerMethodField()
+    endpoint = serializers.SerializerMethodField(help_text="Of a service's running replica.")
+    group = GroupSummarySerializer(allow_null=True)
+    dependencies = DependencySerializer(source="recipe.dependencies", many=True)
     attempts = AttemptSerializer(many=True)
 
     class Meta:
         model = Job
         fields = [
-            *("id", "name", "state", "reason", "place", "estimated_start", "protected_until", "exit_code"),
-            *("project", "cluster", "user", "command", "workdir", "image", "nodes", "gpus", "cpus", "memory_mb"),
-            *("gpu_model", "queue", "min_runtime", "time_limit", "signal", "grace", "priority", "ranked", "resumable"),
-            *("retries", "submitted_at", "ended_at", "attempts"),
+            *("id", "name", "state", "reason", "place", "estimated_start", "forecast", "protected_until", "warning"),
+            *("exit_code", "project", "cluster", "user", "command", "workdir", "image", "secrets", "output", "nodes"),
+            *("gpus", "cpus", "memory_mb", "gpu_model", "queue", "min_runtime", "time_limit", "signal", "grace"),
+            *("priority", "ranked", "resumable", "retries", "group", "index", "endpoint", "dependencies"),
+            *("submitted_at", "ended_at", "attempts"),
         ]
 
-    @property
-    def outlooks(self) -> outlook.Outlooks:
-        shared: dict[str, Any] = self.context  # By all the jobs of a list.
-        outlooks: outlook.Outlooks = shared.setdefault("outlooks", outlook.Outlooks())
-        return outlooks
-
     def get_estimated_start(self, job: Job) -> datetime | None:
-        return self.outlooks.claimed_start(job)
+        forecast = self.outlooks.forecast(job)
+        return forecast.expected if forecast else None
+
+    @extend_schema_field(ForecastSerializer(allow_null=True))
+    def get_forecast(self, job: Job) -> object:
+        forecast = self.outlooks.forecast(job)
+        return forecast and ForecastSerializer(forecast).data
 
     def get_place(self, job: Job) -> int | None:
         return self.outlooks.place(job)
 
+    @extend_schema_field(EndpointSerializer(allow_null=True))
+    def get_endpoint(self, job: Job) -> object:
+        endpoint = services.endpoint(job)
+        return endpoint and endpoint._asdict()
 
-class LogQuery(serializers.Serializer[Any]):
-    attempt = serializers.IntegerField(required=False, min_value=1)
-    rank = serializers.IntegerField(required=False, min_value=0)
-    offset = serializers.IntegerField(
-        required=False, min_value=0, max_value=2**62, help_text="Bytes to skip. It needs `attempt` and `rank`."
-    )
 
-    def validate(self, query: dict[str, int]) -> dict[str, int]:
-        if "offset" in query and not {"attempt", "rank"} <= query.keys():
-            raise serializers.ValidationError({"offset": "an offset needs both attempt and rank"})
-        return query
+class WaitSerializer(ForecastSerializer):
+    min_runtime = serializers.IntegerField()
+
+
+class DryRunSerializer(serializers.Serializer[Draft]):
+    jobs = serializers.IntegerField(help_text="How many the request would make.")
+    project = serializers.CharField(source="job.project")
+    cluster = serializers.CharField(source="job.cluster")
+    queue = serializers.CharField(source="job.queue")
+    nodes = serializers.IntegerField(source="job.nodes")
+    gpus = serializers.IntegerField(source="job.gpus")
+    min_runtime = serializers.IntegerField(source="job.min_runtime")
+    time_limit = serializers.IntegerField(source="job.time_limit", allow_null=True)
+    waits = serializers.SerializerMethodField(help_text="With the minimum runtime asked for, and with some others.")
+
+    @extend_schema_field(WaitSerializer(many=True))
+    def get_waits(self, draft: Draft) -> object:
+        waits = waits_by_minimum(draft.job)
+        return [{"min_runtime": minimum, **ForecastSerializer(each).data} for minimum, each in waits.items()]

@@ -1,16 +1,17 @@
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from django_filters import rest_framework as filters
-from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework import viewsets
+from drf_spectacular.utils import OpenApiParameter, extend_schema, inline_serializer
+from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal.api import fields
 from portal.api.auth import actor
-from portal.api.jobs.serializers import JobSerializer, LogQuery, NewJob
-from scheduler import access, control, logs, submission
+from portal.api.jobs.requests import LogQuery, NewJob, Selection
+from portal.api.jobs.serializers import DryRunSerializer, JobSerializer
+from scheduler import access, control, groups, logs, submission
 from scheduler.models import Job, JobState, Queue, Rank
 
 
@@ -21,6 +22,15 @@ class JobFilter(filters.FilterSet):
     cluster = filters.CharFilter("cluster__name")
     user = filters.CharFilter("user__username")
     name = filters.CharFilter()
+    group = filters.NumberFilter("group__pk", decimal_places=0, min_value=0, max_value=2**62)
+    mine = filters.BooleanFilter(method="only_mine", help_text="Only your own.")
+    fold = filters.BooleanFilter(method="fold_groups", help_text="One job for each sweep or service.")  # Applied last.
+
+    def only_mine(self, jobs: QuerySet[Job], name: str, wanted: bool) -> QuerySet[Job]:
+        return jobs.filter(user=self.request.user) if wanted else jobs
+
+    def fold_groups(self, jobs: QuerySet[Job], name: str, wanted: bool) -> QuerySet[Job]:
+        return groups.folded(jobs) if wanted else jobs
 
 
 class Jobs(viewsets.ReadOnlyModelViewSet[Job]):
@@ -30,15 +40,39 @@ class Jobs(viewsets.ReadOnlyModelViewSet[Job]):
 
     def get_queryset(self) -> QuerySet[Job]:
         jobs = access.visible_jobs(actor(self.request)).select_related("project", "cluster", "user")
-        return jobs.prefetch_related("attempts__ranks__node") if self.action in ("list", "retrieve") else jobs
+        if self.action not in ("list", "retrieve"):
+            return jobs
+        return jobs.prefetch_related("attempts__ranks__node", "dependencies", "group__first__dependencies")
 
     @extend_schema(request=NewJob, parameters=[OpenApiParameter("Idempotency-Key", location="header")])
     def create(self, request: Request) -> Response:
-        """Submit a job. Repeating a request with the same Idempotency-Key returns the job that it first made."""
+        """Submit a job, a sweep or a service. For the last two, the answer is their first job.
+
+        Repeating a request with the same Idempotency-Key returns the job that it first made.
+        """
         job = submission.submit(
             actor(request), NewJob.job_request(request.data), request.headers.get("Idempotency-Key")
         )
         return Response(JobSerializer(job).data, status=201)
+
+    @extend_schema(request=NewJob, responses=DryRunSerializer)
+    @action(detail=False, methods=["post"], url_path="dry-run")
+    def dry_run(self, request: Request) -> Response:
+        """Check a submission and forecast its wait. Nothing is stored."""
+        return Response(DryRunSerializer(submission.prepare(actor(request), NewJob.job_request(request.data))).data)
+
+    @extend_schema(
+        operation_id="jobs_cancel_many",
+        request=Selection,
+        responses=inline_serializer("Cancelled", {"cancelled": serializers.IntegerField()}),
+    )
+    @action(detail=False, methods=["post"], url_path="cancel")
+    def cancel_many(self, request: Request) -> Response:
+        """Cancel those of your own jobs that match every filter."""
+        given = Selection.read(request.data)
+        columns = {"state": "state__in", "project": "project__path", "cluster": "cluster__name", "name": "name"}
+        jobs = Job.objects.filter(**{column: given[name] for name, column in columns.items() if name in given})
+        return Response({"cancelled": control.cancel_own(actor(request), jobs, given["reason"])})
 
     @extend_schema(request=fields.Reason)
     @action(detail=True, methods=["post"])

@@ -1,45 +1,43 @@
+"""One job's page, and what can be done from it."""
+
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from portal.web.context import actor, page_of
+from budgets.access import manages
+from portal.web.context import actor
 from portal.web.forms import ReasonForm
-from scheduler import access, control, logs
-from scheduler.models import Job, Rank
-from scheduler.models.jobs import LIVE, WAITING
-from scheduler.outlook import Outlooks
+from portal.web.jobs.rows import rows_of
+from portal.web.jobs.timeline import timeline
+from scheduler import access, control, logs, resubmission, services
+from scheduler.models import Attempt, Job, Rank
+from scheduler.ops import activity
 
 LOG_TAIL = 200_000  # Bytes that a page shows.
-
-
-def job_list(request: HttpRequest) -> HttpResponse:
-    user, everyone = actor(request), request.GET.get("whose") == "all"
-    jobs = access.visible_jobs(user) if everyone else user.jobs.all()
-    context = {
-        "everyone": everyone,
-        "running": jobs.filter(state__in=LIVE).count(),
-        "waiting": jobs.filter(state__in=WAITING).count(),
-        "page": page_of(request, jobs.select_related("project", "user").prefetch_related("attempts")),
-        "now": timezone.now(),
-    }
-    return render(request, "jobs/list.html", context)
+MOST_ATTEMPTS = 30  # The latest. A service may have thousands.
 
 
 def job_page(request: HttpRequest, pk: int) -> HttpResponse:
-    user, outlooks = actor(request), Outlooks()
-    job = get_object_or_404(access.visible_jobs(user).prefetch_related("attempts__ranks__node"), pk=pk)
-    ranks = [rank for attempt in job.attempts.all() for rank in attempt.ranks.all()]
+    user, job = actor(request), _job(request, pk)
+    attempts = list(job.attempts.order_by("-number").prefetch_related("ranks__node")[:MOST_ATTEMPTS])[::-1]
+    ranks = [rank for attempt in attempts for rank in attempt.ranks.all()]
     chosen = [rank for rank in ranks if f"{rank.attempt.number}.{rank.index}" == request.GET.get("log")]
+    shown = (chosen or [rank for rank in ranks if rank.index == 0] or [None])[-1]
+    busy = activity.summaries(Attempt.objects.filter(pk__in=[attempt.pk for attempt in attempts]))
+    life = timeline(job, attempts, timezone.now())
     context = {
         "job": job,
-        "place": outlooks.place(job),
-        "claimed_start": outlooks.claimed_start(job),
+        "row": rows_of([job])[0],
+        "endpoint": services.endpoint(job),
         "may_control": access.may_control(user, job),
+        "may_rank": manages(user, job.project),
         "may_read_log": access.may_read_log(user, job),
-        "ranks": ranks,
-        "shown": (chosen or [rank for rank in ranks if rank.index == 0] or [None])[-1],
-        "now": timezone.now(),
+        "attempts": attempts,
+        "timeline": life,
+        "lanes": [(attempt, bars, attempt and busy.get(attempt.pk)) for attempt, bars in life.lanes],
+        "shown": shown,
+        "curve": activity.curve(shown.attempt) if shown and shown.attempt_id in busy else [],
     }
     return render(request, "jobs/detail.html", context)
 
@@ -72,6 +70,18 @@ def hold(request: HttpRequest, pk: int) -> HttpResponse:
 def release(request: HttpRequest, pk: int) -> HttpResponse:
     control.release(actor(request), job := _job(request, pk))
     return redirect(job)
+
+
+@require_POST
+def rank(request: HttpRequest, pk: int) -> HttpResponse:
+    ranked = request.POST.get("ranked") == "1"
+    control.rank(actor(request), job := _job(request, pk), ranked, ReasonForm(request.POST).read())
+    return redirect(job)
+
+
+@require_POST
+def resubmit(request: HttpRequest, pk: int) -> HttpResponse:
+    return redirect(resubmission.resubmit(actor(request), _job(request, pk)))
 
 
 def _job(request: HttpRequest, pk: int) -> Job:

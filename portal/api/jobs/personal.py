@@ -1,0 +1,89 @@
+"""What belongs to the caller: their login, their projects and their secrets."""
+
+from django.contrib.auth import authenticate
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from budgets import access, tokens
+from budgets.errors import Forbidden
+from budgets.models import User
+from portal.api import fields
+from portal.api.auth import actor
+from scheduler import secrets
+from scheduler.models import Secret
+
+
+class Credentials(fields.Input):
+    username = serializers.CharField(max_length=150)
+    password = serializers.CharField(max_length=4096, trim_whitespace=False)
+    name = serializers.CharField(default="", allow_blank=True, help_text="Of the token: where it will be used.")
+
+
+class NewToken(serializers.Serializer[object]):
+    token = serializers.CharField()
+    expires_at = serializers.DateTimeField()
+
+
+class Login(APIView):
+    authentication_classes = []
+    permission_classes = []
+
+    @extend_schema(request=Credentials, responses={201: NewToken})
+    def post(self, request: Request) -> Response:
+        """Swap a password for a token. Wrong passwords count towards the same lockout as on the sign-in page."""
+        given = Credentials.read(request.data)
+        user = authenticate(request._request, username=given["username"], password=given["password"])
+        if not isinstance(user, User):
+            raise Forbidden("wrong user name or password; with single sign-on, use `fairhour login --token`")
+        token, secret = tokens.issue_token(user, given["name"][:100])
+        return Response(NewToken({"token": secret, "expires_at": token.expires_at}).data, status=201)
+
+
+class MeSerializer(serializers.Serializer[object]):
+    username = serializers.CharField()
+    projects = serializers.ListField(child=serializers.CharField(), help_text="Where you may submit.")
+    default_project = serializers.CharField(allow_null=True, help_text="The one you chose, or else your only one.")
+
+
+class Me(APIView):
+    @extend_schema(responses=MeSerializer)
+    def get(self, request: Request) -> Response:
+        user = actor(request)
+        paths = dict(access.projects(user).values_list("pk", "path"))
+        usual = next(iter(paths.values())) if len(paths) == 1 else paths.get(user.default_project_id or 0)
+        return Response({"username": user.username, "projects": list(paths.values()), "default_project": usual})
+
+
+class SecretSerializer(serializers.ModelSerializer[Secret]):
+    class Meta:
+        model = Secret
+        fields = ["name", "set_at"]
+
+
+class NewSecret(fields.Input):
+    name = serializers.CharField(help_text="Also the variable's name in a job.")
+    value = serializers.CharField(trim_whitespace=False, help_text="Stored encrypted, and never returned.")
+
+
+class Secrets(mixins.ListModelMixin, viewsets.GenericViewSet[Secret]):
+    queryset = Secret.objects.none()
+    serializer_class = SecretSerializer
+    lookup_field = "name"
+
+    def get_queryset(self) -> QuerySet[Secret]:
+        return actor(self.request).secrets.all()
+
+    @extend_schema(request=NewSecret)
+    def create(self, request: Request) -> Response:
+        """Store a secret, or replace the one of that name."""
+        return Response(
+            SecretSerializer(secrets.store(actor(request), **NewSecret.read(request.data))).data, status=201
+        )
+
+    def destroy(self, request: Request, name: str) -> Response:
+        secrets.delete(actor(request), self.get_object().name)
+        return Response(status=204)

@@ -1,0 +1,166 @@
+"""The portal's API, with every failure as one line. It is built on urllib, which loads in a fifth of httpx's time."""
+
+import json
+import os
+import tempfile
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.client import HTTPException, HTTPResponse
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlencode, urlsplit
+
+Json = dict[str, Any]
+
+TIMEOUT = 60
+LOGIN_FORMAT = 1
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Problem(Exception):
+    """The command fails, with this line."""
+
+
+class Unreachable(Problem):
+    """It may pass, so a command that waits tries again."""
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """Following one would send the token to another address."""
+
+    def redirect_request(self, *_: Any) -> None:
+        return None
+
+
+class Client:
+    def __init__(self, url: str, token: str = "") -> None:
+        self.url, self.token = portal_url(url), token.strip()
+        if not (self.token.isascii() and self.token.isprintable()):
+            raise Problem("that is not a token: copy it again from the portal's account page")
+        proxies: dict[str, str] | None = {} if urlsplit(self.url).hostname in LOOPBACK else None
+        self._opener = urllib.request.build_opener(_NoRedirects, urllib.request.ProxyHandler(proxies))
+
+    @classmethod
+    def connect(cls) -> Self:
+        """As the environment says, or else the login file, whose token goes only to the portal that issued it."""
+        url, token = os.environ.get("FAIRHOUR_URL"), os.environ.get("FAIRHOUR_TOKEN")
+        saved = {} if url and token else read_login()
+        url = url or saved.get("url")
+        if url and not token and portal_url(url) == saved.get("url"):
+            token = saved["token"]
+        if not url or not token:
+            raise Problem(f"not logged in: run `fairhour login {url or 'URL'}`, or set FAIRHOUR_URL and FAIRHOUR_TOKEN")
+        return cls(url, token)
+
+    def get(self, path: str, **query: Any) -> Json:
+        return self.call("GET", path, query=query)
+
+    def post(self, path: str, body: Json | None = None) -> Json:
+        return self.call("POST", path, body or {})
+
+    def rows(self, path: str, most: int | None = None, **query: Any) -> list[Json]:
+        """Of a paged list."""
+        rows: list[Json] = []
+        size = min(most or 1000, 1000)
+        while most is None or len(rows) < most:
+            page = self.get(path, **query, page=len(rows) // size + 1, page_size=size)
+            rows += page["results"]
+            if not page["next"]:
+                break
+        return rows[:most]
+
+    def call(self, method: str, path: str, body: Json | None = None, query: Json | None = None) -> Json:
+        with self._response(method, path, body, query or {}) as response:
+            content = response.read()
+        try:
+            return dict(json.loads(content or b"{}"))
+        except (ValueError, TypeError):
+            raise Problem(f"{self.url} does not answer as a fairhour portal does") from None
+
+    def log(self, job_id: int, **query: Any) -> tuple[bytes, int]:
+        """Output, and the offset to ask for next."""
+        with self._response("GET", f"jobs/{job_id}/logs/", None, query) as response:
+            return response.read(), int(response.headers.get("X-Log-Offset", 0))
+
+    @contextmanager
+    def _response(self, method: str, path: str, body: Json | None, query: Json) -> Iterator[HTTPResponse]:
+        given = urlencode({name: value for name, value in query.items() if value is not None}, True, errors="replace")
+        headers = {"Content-Type": "application/json", "User-Agent": "fairhour"}
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(f"{self.url}/api/v1/{path}?{given}".rstrip("?"), data, headers, method=method)
+        try:
+            with self._opener.open(request, timeout=TIMEOUT) as response:
+                yield response
+        except urllib.error.HTTPError as error:
+            with error:
+                raise self._refusal(error, path) from None
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            raise Unreachable(f"cannot reach {self.url}: {getattr(cause, 'strerror', None) or cause}") from None
+
+    def _refusal(self, error: urllib.error.HTTPError, path: str) -> Problem:
+        if error.code >= 500:
+            return Unreachable(f"{self.url} is in trouble: it answered {error.code} {error.reason}")
+        if error.code < 400:
+            return Problem(
+                f"{self.url} redirects to {error.headers.get('Location')}: log in at the portal's own address"
+            )
+        try:
+            words = "; ".join(_causes(json.load(error)))
+        except (ValueError, OSError, HTTPException):
+            return Problem(f"{self.url} answered {error.code} {error.reason}: is that the portal's address?")
+        if error.code == 404 and "matches the given query" in words:
+            kind, name = path.split("/")[:2]
+            return Problem(f"there is no {kind.removesuffix('s')} {name} that you can see")
+        return Problem(f"{words}, or run `fairhour login`" if error.code == 401 and self.token else words)
+
+
+def _causes(errors: Any, field: str = "") -> Iterator[str]:
+    if isinstance(errors, dict):
+        for name, each in errors.items():
+            yield from _causes(each, field or ("" if name in ("detail", "non_field_errors") else name))
+    elif isinstance(errors, list):
+        for each in errors:
+            yield from _causes(each, field)
+    else:
+        yield str(errors) if field in str(errors) else f"{field}: {errors}"
+
+
+def portal_url(text: str) -> str:
+    url = text.strip().rstrip("/").removesuffix("/api/v1")
+    try:
+        if "://" not in url:
+            url = f"{'http' if urlsplit('//' + url).hostname in LOOPBACK else 'https'}://{url}"
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isascii():
+            parts.hostname.encode("idna")
+            return url
+    except ValueError:
+        pass
+    raise Problem(f'"{text}" is not an address such as https://fairhour.example.org')
+
+
+def login_file() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "fairhour" / "login.json"
+
+
+def read_login() -> dict[str, str]:
+    try:
+        saved = json.loads(login_file().read_bytes())
+        return {"url": str(saved["url"]), "token": str(saved["token"])}
+    except FileNotFoundError:
+        return {}
+    except (ValueError, KeyError, TypeError):
+        raise Problem(f"{login_file()} is damaged: run `fairhour login URL` again") from None
+
+
+def save_login(client: Client) -> None:
+    """The file is never readable by others, not even while it is written."""
+    login_file().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=login_file().parent, delete=False) as draft:
+        json.dump({"format": LOGIN_FORMAT, "url": client.url, "token": client.token}, draft)
+    Path(draft.name).replace(login_file())

@@ -1,0 +1,51 @@
+"""Jobs and groups by the ids that people type, and how they stand, in words."""
+
+import re
+
+from portal.cli.client import Json, Problem
+from portal.cli.output import duration, relative, seconds_until
+
+WAITING = ("queued", "held")
+UNFINISHED = (*WAITING, "starting", "running", "stopping")
+
+
+def path_of(reference: str) -> str:
+    """The route of job "12", or of the sweep or service "g12"."""
+    if not (match := re.fullmatch(r"(g?)([0-9]{1,18})", reference.strip())):
+        raise Problem(f'"{reference}" is not an id: a job has one like 12, and a sweep or a service one like g12')
+    return f"{'groups' if match[1] else 'jobs'}/{match[2]}/"
+
+
+def is_group(reference: str) -> bool:
+    return path_of(reference).startswith("groups")
+
+
+def standing(job: Json) -> str:
+    if job["state"] in WAITING:
+        place = job["place"] and f"Number {job['place']} in the queue."
+        return " ".join(filter(None, [place, job["reason"], job["forecast"] and _start(job["forecast"])]))
+    if job["state"] != "running":
+        return str(job["reason"])
+    where = f"On {', '.join(job['attempts'][-1]['nodes'])}"
+    if endpoint := job["endpoint"]:
+        return f"{where}, at {endpoint['host']}:{endpoint['port']}."
+    if not job["min_runtime"]:
+        return f"{where}, unbudgeted."
+    if (left := seconds_until(job["protected_until"])) > 0:
+        return f"{where}, protected for another {duration(left)}."
+    return f"{where}; its protection ended {relative(job['protected_until'])}."
+
+
+def _start(forecast: Json) -> str:
+    words = forecast["words"]
+    return f"{words[0].upper()}{words[1:]}." if forecast["kind"] == "none" else f"It starts {words}."
+
+
+def tally(group: Json) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in group["states"].items())
+
+
+def exit_code(job: Json) -> int:
+    """0 for success alone: a job that was stopped may well have exited with 0."""
+    code = job["exit_code"]
+    return 0 if job["state"] == "succeeded" else code if code and 0 < code < 256 else 1

@@ -1,0 +1,99 @@
+"""My work, everybody's, a cluster's queue, and its free GPUs."""
+
+from typing import Any
+
+from django import forms
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from budgets import access as roles
+from budgets.models import User
+from portal.web.context import actor, chosen_cluster, page_of
+from portal.web.jobs.rows import rows_of, with_details
+from scheduler import access, groups
+from scheduler.models import Job, JobState, QueueOrder
+from scheduler.models.jobs import LIVE, UNFINISHED, WAITING
+from scheduler.vacancy import Vacancy
+
+STATES = {
+    "running": LIVE,
+    "waiting": WAITING,
+    "succeeded": (JobState.SUCCEEDED,),
+    "unsuccessful": set(JobState) - {*UNFINISHED, JobState.SUCCEEDED},
+}
+MOST_NODES = 200  # Named for each model.
+
+
+class Filters(forms.Form):
+    search = forms.CharField(required=False, widget=forms.SearchInput({"placeholder": "Name, id or user"}))
+    state = forms.ChoiceField(required=False, choices=[("", "Any"), *((name, name.title()) for name in STATES)])
+
+    def __init__(self, user: User, *args: Any) -> None:
+        super().__init__(*args)
+        paths = roles.visible(user).values_list("path", flat=True)
+        self.fields["project"] = forms.ChoiceField(required=False, choices=[("", "Any"), *((p, p) for p in paths)])
+
+    def narrow(self, jobs: QuerySet[Job]) -> QuerySet[Job]:
+        if not self.is_valid():
+            return jobs.none()
+        search, state, path = (self.cleaned_data[name] for name in ("search", "state", "project"))
+        if search:
+            number = search.removeprefix("g")
+            by_id = Q(pk=int(number)) | Q(group=int(number)) if number.isdecimal() and len(number) < 19 else Q()
+            jobs = jobs.filter(Q(name__icontains=search) | Q(user__username=search) | by_id)
+        if path:
+            jobs = jobs.filter(Q(project__path=path) | Q(project__path__startswith=f"{path}/"))
+        return jobs.filter(state__in=STATES[state]) if state else jobs
+
+
+def job_list(request: HttpRequest) -> HttpResponse:
+    user, everyone = actor(request), request.GET.get("whose") == "all"
+    jobs, filters = access.visible_jobs(user) if everyone else user.jobs.all(), Filters(user, request.GET)
+    page = page_of(request, with_details(groups.folded(filters.narrow(jobs))))
+    context = {
+        "tab": "all" if everyone else "mine",
+        "filters": filters,
+        "running": jobs.filter(state__in=LIVE).count(),
+        "waiting": jobs.filter(state__in=WAITING).count(),
+        "page": page,
+        "rows": rows_of(page, folded=True),
+    }
+    return render(request, "jobs/list.html", context)
+
+
+def queue(request: HttpRequest) -> HttpResponse:
+    """In the order of the last cycle, with held and gated jobs last. A sweep has the place of its next job."""
+    user, cluster = actor(request), chosen_cluster(request)
+    filters, order = Filters(user, request.GET), QueueOrder.objects.get(pk=cluster.pk).job_ids
+    waiting = filters.narrow(access.visible_jobs(user).filter(cluster=cluster, state__in=WAITING))
+    group_of = dict(waiting.order_by("pk").values_list("pk", "group"))
+    leaders: dict[int, int] = {}
+    for pk in [*order, *group_of]:
+        if pk in group_of:
+            leaders.setdefault(group_of[pk] or pk, pk)
+    page = page_of(request, list(leaders.values()))
+    jobs = with_details(Job.objects.all()).in_bulk(list(page))
+    context = {
+        "tab": "queue",
+        "cluster": cluster,
+        "filters": filters,
+        "in_line": len(order),
+        "hidden": not user.operates,
+        "page": page,
+        "rows": rows_of((jobs[pk] for pk in page), folded=True),
+    }
+    return render(request, "jobs/queue.html", context)
+
+
+def gpus(request: HttpRequest) -> HttpResponse:
+    cluster = chosen_cluster(request)
+    models = Vacancy(cluster).models
+    context = {
+        "tab": "gpus",
+        "cluster": cluster,
+        "free": sum(model.free for model in models),
+        "total": sum(model.total for model in models),
+        "models": [(model, model.free_by_node.most_common(MOST_NODES)) for model in models],
+    }
+    return render(request, "jobs/gpus.html", context)

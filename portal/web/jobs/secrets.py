@@ -1,0 +1,43 @@
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_POST
+
+from portal.web.context import actor
+from portal.web.forms import refusals_on
+from scheduler import secrets
+
+
+class WriteOnly(forms.Textarea):
+    """Not even a refused form sends the value back."""
+
+    def format_value(self, value: Any) -> None:
+        return None
+
+
+class SecretForm(forms.Form):
+    name = forms.CharField(help_text="Also the variable's name in a job, such as HF_TOKEN.")
+    value = forms.CharField(widget=WriteOnly({"rows": 2, "spellcheck": "false", "autocomplete": "off"}))
+
+    def clean_value(self) -> str:
+        return str(self.cleaned_data["value"]).replace("\r\n", "\n")  # As browsers send line ends.
+
+
+@sensitive_post_parameters("value")
+def secret_list(request: HttpRequest) -> HttpResponse:
+    user, form = actor(request), SecretForm(request.POST or None)
+    if form.is_valid():
+        with refusals_on(form):
+            secrets.store(user, **form.cleaned_data)
+            return redirect("jobs:secrets")
+    context = {"tab": "secrets", "form": form, "secrets": user.secrets.values("name", "set_at")}
+    return render(request, "jobs/secrets.html", context)
+
+
+@require_POST
+def delete(request: HttpRequest, name: str) -> HttpResponse:
+    secrets.delete(actor(request), name)
+    return redirect("jobs:secrets")

@@ -1,0 +1,123 @@
+import html
+import re
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from scheduler.models import Job
+from scheduler.resubmission import request_of
+
+FORM = {"project": "ai/a", "cluster": "main", "command": "train", "gpus": 1, "nodes": 1, "resumable": "on"}
+
+
+@pytest.fixture
+def client(client, lab):
+    client.force_login(lab.owner)
+    return client
+
+
+def words(response):
+    assert response.status_code == 200
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", response.content.decode())).split())
+
+
+def listed(response):
+    return [row.job for row in response.context["rows"]]
+
+
+def as_filled(response):
+    """What a browser would send back."""
+    return {field.name: field.value() for field in response.context["form"] if field.value() not in (None, False)}
+
+
+def test_lists_filter_page_and_show_a_sweep_as_one_row(lab, client):
+    sweep, theirs = lab.submit(array="0-59%2", name="lr"), lab.submit(lab.teammate, name="<b>x</b>")
+    lab.submit(lab.rival)
+    lab.settle()
+    assert listed(mine := client.get("/jobs/")) == [sweep]
+    assert "58 queued, 2 running." in words(mine)
+    assert listed(everyone := client.get("/jobs/?whose=all")) == [theirs, sweep]
+    assert b"<b>x" not in everyone.content
+    assert listed(client.get("/jobs/?whose=all&search=teammate&project=ai/a&state=running")) == [theirs]
+    assert "No job matches" in words(client.get("/jobs/?state=unsuccessful"))
+    assert [job.index for job in listed(client.get(f"/jobs/g{sweep.pk}/?state=queued&page=2"))] == [*range(52, 60)]
+
+
+def test_the_queue_is_in_order_and_keeps_true_places_while_hiding_other_projects(lab, client):
+    lab.submit(gpus=8, nodes=2)
+    lab.settle()
+    held, low, high = lab.submit(held=True), lab.submit(), lab.submit(priority=1)
+    lab.submit(lab.rival)
+    lab.settle()
+    rows = client.get("/jobs/queue/").context["rows"]
+    assert [(row.job, row.place) for row in rows] == [(high, 2), (low, 3), (held, None)]
+
+
+@pytest.mark.parametrize("path", ["/jobs/", "/jobs/queue/", "/jobs/gpus/", "/api/v1/jobs/"])
+def test_queries_do_not_grow_with_rows(lab, client, path):
+    reader, counts = lab.api(lab.owner) if "api" in path else client, []
+    for _ in range(2):
+        lab.submit(array="0-2", gpus=8, after_any=[str(lab.submit(gpus=8).pk)])
+        lab.submit(array="0-2", gpus=8)
+        lab.settle()
+        reader.get(path)
+        with CaptureQueriesContext(connection) as queries:
+            assert reader.get(path).status_code == 200
+        counts.append(len(queries))
+    assert counts[0] == counts[1]
+
+
+def test_the_job_page_tells_each_attempts_story(lab, client):
+    job = lab.submit(gpus=8, nodes=2, min_runtime=600)
+    lab.settle()
+    for rank in range(2):
+        lab.executor_of(job, rank).change(job, activity=40)
+    for _ in range(3):
+        lab.wait(600)
+    rival = lab.submit(lab.rival, gpus=8)
+    lab.settle()
+    lab.wait(3600 * 5)
+    page = client.get(f"/jobs/{job.pk}/?log=1.1")
+    assert f"40% preempted Preempted for job {rival.pk} of ai/b." in words(page)
+    assert f"/jobs/{job.pk}/log/1/1/".encode() in page.content
+    first = page.context["timeline"].lanes[0][1]
+    assert [(bar.kind, bar.left) for bar in first] == [("protected", 0), ("preemptible", first[0].width)]
+    assert first[0].seconds == 600
+
+
+def test_a_preset_fills_the_form_and_its_waits_are_shown_without_submitting(lab, client):
+    filled = as_filled(client.get("/jobs/new/?preset=Quick+test")) | {"project": "ai/a"}
+    assert "15m (yours) now" in words(client.post("/jobs/new/waits/", filled))
+    assert "no node has 9 GPUs" in words(client.post("/jobs/new/waits/", FORM | {"gpus": 9})).replace("No ", "no ")
+    assert not Job.objects.exists()
+    client.post("/jobs/new/", filled | {"command": "a\r\nb"})
+    assert Job.objects.values_list("queue", "time_limit", "command").get() == ("debug", 900, "a\nb")
+
+
+def test_a_clone_keeps_all_that_was_asked_for_but_only_its_owners_has_the_environment(lab, client):
+    asked = {"command": ["a b", "c"], "env": {"A": "1"}, "signal": "USR1", "memory_mb": 1500, "time_limit": 4000}
+    job = lab.submit(**asked, resumable=False, output="%j.log")
+    for user, env in ((lab.owner, {"A": "1"}), (lab.teammate, {})):
+        client.force_login(user)
+        path = f"/jobs/new/?clone={job.pk}"
+        assert client.post(path, as_filled(client.get(path))).status_code == 302
+        clone = Job.objects.first()
+        assert (clone.user, vars(request_of(user, clone))) == (user, vars(request_of(lab.owner, job)) | {"env": env})
+    client.force_login(lab.rival)
+    assert client.get(path).status_code == 404
+
+
+def test_only_its_owner_resubmits_a_job(lab, client):
+    job = lab.submit(array="3-4", env={"A": "1"}).group.jobs.get(index=4)
+    assert client.post(f"/jobs/{job.pk}/resubmit/").status_code == 302
+    again = Job.objects.first()
+    assert (again.index, again.group.size, request_of(lab.owner, again).env) == (4, 1, {"A": "1"})
+    client.force_login(lab.admin)
+    assert client.post(f"/jobs/{job.pk}/resubmit/").status_code == 403
+
+
+def test_free_gpus_are_shown_by_model_and_node(lab, client):
+    lab.submit(gpus=3)
+    lab.settle()
+    assert "H100 13 of 16 free n2 8 free n1 5 free" in words(client.get("/jobs/gpus/"))
