@@ -13,7 +13,8 @@ from portal.web.context import actor
 from portal.web.forms import DurationField, PairsField
 from scheduler import clusters, wake
 from scheduler.engine import Policy, Unit
-from scheduler.models import ClusterSettings, Node
+from scheduler.models import ClusterSettings, Node, OpsSettings
+from scheduler.ops import settings as ops
 
 POLICY = [constant.name for constant in fields(Policy)]
 
@@ -69,6 +70,30 @@ class ClusterSettingsAdmin(ServiceAdmin):
         settings = changes_in(form)
         policy = {name: settings.pop(name) for name in POLICY if name in settings}
         clusters.configure(actor(request), obj.cluster, policy=policy, settings=settings)
+
+
+class OpsSettingsForm(forms.ModelForm[OpsSettings]):
+    responses = PairsField(
+        required=False,
+        widget=widgets.UnfoldAdminTextareaWidget,
+        help_text="CODE=note, drain or stop on each line, such as xid:94=drain or check:*=note. They win over the defaults.",
+    )
+
+    def clean_responses(self) -> dict[str, str]:
+        return {code: response.strip() for code, response in self.cleaned_data["responses"].items()}
+
+
+@admin.register(OpsSettings)
+class OpsSettingsAdmin(ServiceAdmin):
+    form = OpsSettingsForm
+    fields = ops.NAMES
+    list_display = ("cluster", "drain_cap_percent", "repairs_paused", "responses")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: OpsSettings, form: forms.BaseForm, change: bool) -> None:
+        ops.configure(actor(request), obj.cluster, changes_in(form))
 
 
 @admin.register(Cluster)

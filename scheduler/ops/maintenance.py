@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
 
-from django.db.models import Q, QuerySet
+from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from budgets import access, audit, outbox
@@ -22,7 +22,6 @@ FURTHEST = 366 * DAY
 
 def plan(
     actor: User,
-    cluster: Cluster,
     nodes: Sequence[Node],
     reason: str,
     *,
@@ -33,7 +32,7 @@ def plan(
 ) -> Maintenance:
     """A window has a `duration`, and a roll has `at_once`. With no `starts_at` it starts now."""
     access.require_operator(actor)
-    reason, now = audit.require_reason(reason), timezone.now()
+    cluster, reason, now = nodes[0].cluster, audit.require_reason(reason), timezone.now()
     _check(nodes, starts_at or now, duration, at_once, step, now)
     start = max(starts_at or now, now).astimezone(UTC).replace(microsecond=0)  # The engine counts whole seconds.
     with cluster_transaction(cluster.pk):
@@ -96,6 +95,17 @@ def windows(cluster: Cluster) -> dict[int, tuple[engine.Window, ...]]:
 def announced(now: datetime) -> QuerySet[Maintenance]:
     """What everybody is told of on every page."""
     return Maintenance.objects.filter(ended_at=None, starts_at__lte=now + timedelta(days=7)).select_related("cluster")
+
+
+def with_progress() -> QuerySet[Maintenance]:
+    """Latest first, with `node_count`, `nodes_out` and `nodes_done`."""
+    nodes = Node.objects.filter(maintenance=OuterRef("pk")).values("maintenance").annotate(all=Count("pk"))
+    works = Maintenance.objects.select_related("cluster", "author").order_by("-starts_at", "-pk")
+    return works.annotate(
+        node_count=Subquery(nodes.values("all")),
+        nodes_out=Count("drains", filter=Q(drains__ended_at=None)),
+        nodes_done=Count("drains__ended_at"),
+    )
 
 
 def _check(

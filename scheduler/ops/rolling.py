@@ -24,7 +24,7 @@ def advance(work: Maintenance, now: datetime) -> bool:
         return True
     left = occupancy.nodes_with_use().filter(maintenance=work).exclude(drains__maintenance=work)
     taken: list[Node] = []
-    for group in _groups([occupancy.NodeUse.of(node) for node in left], now):
+    for group in _groups(occupancy.uses_of(left), now):
         if len(taken) + len(group) <= room or not (out or taken):  # A gang wider than the roll goes alone.
             taken += group
     drains.open_all(taken, DrainKind.MAINTENANCE, work.reason, now, maintenance=work)

@@ -1,15 +1,20 @@
 from dataclasses import asdict
 from typing import Any
 
+from django.utils import timezone
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from budgets.models import Cluster
 from portal.api import fields
 from portal.api.auth import actor
+from portal.api.nodes.base import OperatorsOnly
+from portal.api.nodes.health import HealthSettings, HealthSettingsChange, VitalsSerializer
 from scheduler import clusters
+from scheduler.ops import settings, vitals
 
 
 class ClusterSerializer(serializers.ModelSerializer[Cluster]):
@@ -52,3 +57,17 @@ class Clusters(viewsets.ReadOnlyModelViewSet[Cluster]):
     def partial_update(self, request: Request, name: str) -> Response:
         clusters.configure(actor(request), cluster := self.get_object(), **ClusterChange.read(request.data))
         return Response(ClusterSerializer(cluster).data)
+
+    @extend_schema(responses=VitalsSerializer)
+    @action(detail=True, permission_classes=[OperatorsOnly])
+    def health(self, request: Request, name: str) -> Response:
+        return Response(VitalsSerializer(vitals.vitals_of(self.get_object(), timezone.now())).data)
+
+    @extend_schema(request=HealthSettingsChange, responses=HealthSettings)
+    @action(detail=True, methods=["get", "patch"], url_path="health-settings")
+    def health_settings(self, request: Request, name: str) -> Response:
+        cluster = self.get_object()
+        if request.method == "PATCH":
+            changes = HealthSettingsChange.read(request.data, partial=True)
+            settings.configure(actor(request), cluster, changes, changes.pop("reason", ""))
+        return Response(HealthSettings(settings.settings_of(cluster.pk)).data)

@@ -1,3 +1,6 @@
+from datetime import datetime
+from typing import Any
+
 from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers, viewsets
@@ -18,21 +21,28 @@ class DeviceSerializer(serializers.Serializer[occupancy.Device]):
     memory_mb = serializers.IntegerField()
     foreign = serializers.BooleanField(help_text="In use by a process that fairhour did not start, so not offered.")
     held = serializers.BooleanField()
+    job = serializers.SerializerMethodField(help_text="Its holder, if you may see that job.")
+
+    def get_job(self, device: occupancy.Device) -> int | None:
+        return device.attempt.job_id if device.attempt and device.attempt.job_id in self.context["shown"] else None
 
 
 class NodeSerializer(serializers.ModelSerializer[Node]):
     cluster = serializers.CharField()
     gpus = serializers.IntegerField()
     labels = serializers.DictField(child=serializers.CharField())
+    unenforced = serializers.ListField(child=serializers.CharField(), help_text="Limits that it cannot enforce.")
+    repair_steps = serializers.ListField(child=serializers.CharField())
     free_gpus = serializers.SerializerMethodField()
     devices = serializers.SerializerMethodField()
     reason = serializers.SerializerMethodField()
+    empty_by = serializers.SerializerMethodField(help_text="The latest that a drain leaves it empty; null if it is.")
 
     class Meta:
         model = Node
         fields = [
-            *("name", "cluster", "state", "reason", "gpus", "free_gpus", "cpus", "memory_mb", "labels", "emulated"),
-            *("set_aside", "seen_at", "devices"),
+            *("name", "cluster", "state", "reason", "empty_by", "gpus", "free_gpus", "cpus", "memory_mb", "labels"),
+            *("emulated", "set_aside", "seen_at", "unenforced", "repair_steps", "devices"),
         ]
 
     def get_free_gpus(self, node: Node) -> int:
@@ -40,10 +50,16 @@ class NodeSerializer(serializers.ModelSerializer[Node]):
 
     @extend_schema_field(DeviceSerializer(many=True))
     def get_devices(self, node: Node) -> object:
-        return DeviceSerializer(occupancy.NodeUse.of(node).devices, many=True).data  # type: ignore[arg-type]
+        if "shown" not in self.context:
+            self.context["shown"] = occupancy.jobs_shown_to(actor(self.context["request"]))
+        devices: Any = occupancy.NodeUse.of(node).devices
+        return DeviceSerializer(devices, many=True, context=self.context).data
 
     def get_reason(self, node: Node) -> str:
-        return occupancy.NodeUse.of(node).reason
+        return occupancy.NodeUse.of(node).reason_for(actor(self.context["request"]))
+
+    def get_empty_by(self, node: Node) -> datetime | None:
+        return occupancy.NodeUse.of(node).empty_by
 
 
 class NodeFilter(filters.FilterSet):
@@ -69,4 +85,11 @@ class Nodes(viewsets.ReadOnlyModelViewSet[Node]):
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, name: str) -> Response:
         drains.resume(actor(request), self.get_object(), **fields.Reason.read(request.data))
+        return self.retrieve(request)
+
+    @extend_schema(request=fields.Reason)
+    @action(detail=True, methods=["post"], url_path="stop-now")
+    def stop_now(self, request: Request, name: str) -> Response:
+        """Drain it, and stop its jobs now, even inside their minimum runtime."""
+        drains.stop_now(actor(request), self.get_object(), **fields.Reason.read(request.data))
         return self.retrieve(request)

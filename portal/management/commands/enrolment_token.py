@@ -13,7 +13,6 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("username", help="the operator in whose name it is made")
-        parser.add_argument("--demo", action="store_true", help="for the demo")
         parser.add_argument("--cluster", help="needed where there are several")
         parser.add_argument("--name", default="", help="the executor that it is for; needed to replace a working one")
         parser.add_argument("--lasts", default="1d", help="until it expires (%(default)s)")

@@ -1,10 +1,21 @@
 from django.urls import path
 
-from portal.web.nodes import views
+from portal.web.nodes import drains, executors, health, maintenance, views
 
 app_name = "nodes"
 urlpatterns = [
-    path("", views.node_list, name="list"),
-    path("drain/", views.drain, name="drain"),
-    path("resume/", views.resume, name="resume"),
+    path("", views.node_map, name="list"),
+    path("named/<str:name>/", views.node_page, name="detail"),
+    path("preview/", drains.preview, name="preview"),
+    path("drain/", drains.drain, name="drain"),
+    path("resume/", drains.resume, name="resume"),
+    path("stop-now/", drains.stop_now, name="stop-now"),
+    path("maintenance/", maintenance.maintenance_page, name="maintenance"),
+    path("maintenance/<int:pk>/end/", maintenance.end, name="end-maintenance"),
+    path("history/", health.history, name="history"),
+    path("health/", health.health_page, name="health"),
+    path("pause/", health.pause, name="pause"),
+    path("executors/", executors.executors_page, name="executors"),
+    path("executors/<int:pk>/revoke/", executors.revoke, name="revoke"),
+    path("enrolment-tokens/<int:pk>/withdraw/", executors.withdraw, name="withdraw"),
 ]

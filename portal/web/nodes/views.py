@@ -1,39 +1,64 @@
-from django.contrib import messages
+from collections import defaultdict
+from datetime import timedelta
+
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
+from django.shortcuts import get_object_or_404, render
+from django.utils import timezone
 
 from portal.web.context import actor, chosen_cluster
-from portal.web.forms import ReasonForm
-from scheduler import drains, occupancy
-from scheduler.models import Node, NodeState
+from portal.web.nodes.cells import Painter
+from scheduler import occupancy
+from scheduler.models import NodeState
+from scheduler.ops import hosts
+from scheduler.ops.outages import outages
+from scheduler.ops.settings import pauses
+
+MOST_ROWS = 30
 
 
-def node_list(request: HttpRequest) -> HttpResponse:
-    cluster = chosen_cluster(request)
-    uses = [occupancy.NodeUse.of(node) for node in occupancy.nodes_with_use().filter(cluster=cluster)]
+def node_map(request: HttpRequest) -> HttpResponse:
+    user, cluster = actor(request), chosen_cluster(request)
+    uses = occupancy.uses_of(occupancy.nodes_with_use().filter(cluster=cluster))
+    painter, alike = Painter(occupancy.jobs_shown_to(user)), defaultdict(list)
+    for use in uses:
+        if use.node.state != NodeState.READY:
+            alike[use.node.state, use.reason_for(user)].append(use)
+    out = [
+        {
+            "hosts": hosts.fold(use.node for use in group),
+            "node": group[0].node if len(group) == 1 else None,
+            "state": state,
+            "reason": reason,
+            "empty_by": max(filter(None, (use.empty_by for use in group)), default=None),
+        }
+        for (state, reason), group in alike.items()
+    ]
     context = {
         "cluster": cluster,
-        "uses": uses,
+        "racks": painter.racks(uses),
+        "legend": painter.legend(),
+        "nodes": len(uses),
+        "gpus": sum(use.node.gpus for use in uses),
         "free": sum(use.free_gpus for use in uses),
-        "out": sum(use.node.state != NodeState.READY for use in uses),
+        "closed": sum(map(len, alike.values())),
+        "out": out,
+        "paused": [what for what, paused in pauses(cluster).items() if paused],
+        "pretend": any(use.node.emulated for use in uses),
+        "refresh": 3 if len(uses) <= 128 else 15,
     }
     return render(request, "nodes/list.html", context)
 
 
-@require_POST
-def drain(request: HttpRequest) -> HttpResponse:
-    drains.drain(actor(request), node := _node(request), ReasonForm(request.POST).read())
-    messages.success(request, f"{node} takes no new jobs, and empties as their protection ends.")
-    return redirect("nodes:list")
-
-
-@require_POST
-def resume(request: HttpRequest) -> HttpResponse:
-    drains.resume(actor(request), node := _node(request), ReasonForm(request.POST).read())
-    messages.success(request, f"{node} is resumed.")
-    return redirect("nodes:list")
-
-
-def _node(request: HttpRequest) -> Node:
-    return get_object_or_404(Node, name=request.POST.get("node", "").replace("\0", ""))
+def node_page(request: HttpRequest, name: str) -> HttpResponse:
+    user, now = actor(request), timezone.now()
+    use = occupancy.NodeUse.of(node := get_object_or_404(occupancy.nodes_with_use(retired=True), name=name))
+    past = outages(node.cluster, now - timedelta(days=366), now, node)[:MOST_ROWS]
+    context = {
+        "node": node,
+        "use": use,
+        "reason": use.reason_for(user),
+        "shown": occupancy.jobs_shown_to(user),
+        "findings": node.findings.order_by("-waiting", "event", "-pk")[:MOST_ROWS] if user.operates else None,
+        "outages": [(outage, outage.drains[0].reason_for(user)) for outage in past],
+    }
+    return render(request, "nodes/detail.html", context)

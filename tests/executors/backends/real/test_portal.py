@@ -16,7 +16,7 @@ clusters.configure(User.objects.get(), Cluster.objects.get(), policy={{"least_mi
 
 
 @contextmanager
-def enrolled(portal, site):
+def enrolled(portal, api, site):
     token = portal.manage("enrolment_token", "admin").strip()
     command = [*MANAGE, "executor", "--url", portal.url, "--enrol", token, "--backend", site.kind, *site.arguments]
     with subprocess.Popen(command, env=portal.env | site.env) as executor:
@@ -24,10 +24,13 @@ def enrolled(portal, site):
             yield
         finally:
             executor.terminate()
+            for name in site.live():
+                site.remove(name)
+            print(*(api.job(job["id"]) for job in api.read("jobs/")["results"]), portal.output, sep="\n")
 
 
 def test_a_project_below_its_share_takes_gpus_from_one_above(site, tmp_path):
-    with running_portal(tmp_path, "--no-executor") as portal, portal.api() as api, enrolled(portal, site):
+    with running_portal(tmp_path, "--no-executor") as portal, portal.api() as api, enrolled(portal, api, site):
         portal.manage("shell", "-c", SET_UP.format(account=site.account))
         for name in ("small", "large"):
             api.create("budgets/", name=name, parent=None)

@@ -1,0 +1,73 @@
+from datetime import timedelta
+
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from budgets import access
+from portal.reports import repairs
+from portal.web.context import actor, chosen_cluster
+from portal.web.forms import ReasonForm
+from scheduler.cycle.run import STALE_AFTER
+from scheduler.models import Drain, DrainKind, Finding, NodeState
+from scheduler.ops import findings, hosts, settings
+from scheduler.ops.outages import outages
+from scheduler.ops.vitals import vitals_of
+
+PERIODS = {"1h": 1 / 24, "24h": 1, "7d": 7, "30d": 30, "1y": 365}  # In days.
+MOST_ROWS = 100
+LARGE_SKEW = 30  # Seconds.
+
+
+def history(request: HttpRequest) -> HttpResponseBase:
+    cluster, period, now = chosen_cluster(request), request.GET.get("period", ""), timezone.now()
+    period = period if period in PERIODS else "30d"
+    since = now - timedelta(days=PERIODS[period])
+    found = outages(cluster, since, now)
+    charts = {
+        "timeline": repairs.timeline(actor(request), found, since, now),
+        "causes": repairs.causes(found),
+        "durations": repairs.durations(found),
+    }
+    if "csv" in request.GET:
+        return {chart.slug: chart for chart in charts.values()}.get(
+            request.GET["csv"], charts["timeline"]
+        ).csv_response()
+    context = {"all": repairs.Tally(cluster.name, found), "offenders": repairs.repeat_offenders(found), **charts}
+    return render(request, "nodes/history.html", {"cluster": cluster, "periods": PERIODS, "period": period, **context})
+
+
+def health_page(request: HttpRequest) -> HttpResponse:
+    access.require_operator(actor(request))
+    cluster, now = chosen_cluster(request), timezone.now()
+    vitals, ops, nodes = vitals_of(cluster, now), settings.settings_of(cluster.pk), cluster.nodes.filter(retired=False)
+    quarantines = Drain.objects.filter(node__in=nodes, kind=DrainKind.QUARANTINE, ended_at=None)
+    standing = Finding.objects.filter(Q(cleared_at=None) | Q(waiting=True), node__in=nodes).select_related("node")
+    skewed = cluster.executors.exclude(digest=None).filter(Q(clock_skew__gt=LARGE_SKEW) | Q(clock_skew__lt=-LARGE_SKEW))
+    context = {
+        "cluster": cluster,
+        "vitals": vitals,
+        "nodes": vitals.nodes.total(),
+        "stalled": vitals.cycle_age is None or vitals.cycle_age > STALE_AFTER.total_seconds(),
+        "needy": vitals.nodes[NodeState.QUARANTINED] + vitals.nodes[NodeState.DOWN] + vitals.sick_in_service,
+        "quarantines": quarantines.select_related("node")[:MOST_ROWS],
+        "down": hosts.fold(nodes.filter(down=True).values_list("name", flat=True)),
+        "skewed": hosts.fold(skewed.values_list("name", flat=True)),
+        "findings": standing.order_by("-waiting", "-pk")[:MOST_ROWS],
+        "sick": findings.health_drains(ops).count(),
+        "cap": findings.cap(ops),
+    }
+    return render(request, "nodes/health.html", context)
+
+
+@require_POST
+def pause(request: HttpRequest) -> HttpResponse:
+    access.require_operator(actor(request))
+    paused = "pause" in request.POST
+    what = request.POST.get("pause" if paused else "unpause", "")
+    settings.pause(actor(request), cluster := chosen_cluster(request), what, paused, ReasonForm(request.POST).read())
+    messages.success(request, f"On {cluster}, {what} {'are paused' if paused else 'go on'}.")
+    return redirect("nodes:health")
