@@ -83,6 +83,12 @@ def may_comment(user: User, request: ShareRequest) -> bool:
     return user == request.author or access.joined(user).filter(pk=request.budget_id).exists()
 
 
+def require_decider(user: User, request: ShareRequest) -> None:
+    access.require_manager(user, Budget.objects.get(pk=request.budget_id).parent)
+    if user == request.author and not user.is_superuser:
+        raise Forbidden("you cannot decide your own request: another manager or an admin must")
+
+
 def approve(
     actor: User,
     request: ShareRequest,
@@ -163,9 +169,7 @@ def _require_enough(request: ShareRequest, moved: Mapping[Budget, Decimal], star
 
 
 def _to_decide(actor: User, request: ShareRequest) -> ShareRequest:
-    access.require_manager(actor, Budget.objects.get(pk=request.budget_id).parent)
-    if actor == request.author and not actor.is_superuser:
-        raise Forbidden("you cannot decide your own request: another manager or an admin must")
+    require_decider(actor, request)
     return _still_open(request)
 
 

@@ -30,6 +30,10 @@ class Allocation(models.Model):
     def __str__(self) -> str:
         return f"{self.parent or 'the top level'} on {self.cluster}"
 
+    @property
+    def division(self) -> str:
+        return ", ".join(sorted(f"{share.budget.name} {share.percent.normalize():f}%" for share in self.shares.all()))
+
 
 class Share(models.Model):
     allocation = models.ForeignKey(Allocation, models.CASCADE, related_name="shares")

@@ -8,7 +8,7 @@ from django.utils.html import format_html
 from unfold import widgets
 
 from budgets import access, caps, shares, tree
-from budgets.models import Allocation, Budget, Cap, Membership
+from budgets.models import Allocation, Budget, Cap, Membership, Transfer
 from portal.admin.base import ManagerAdmin, changes_in
 from portal.web.context import actor
 from portal.web.forms import PairsField
@@ -34,14 +34,14 @@ class BranchAdmin(ManagerAdmin):
         return super().formfield_for_foreignkey(db_field, request, **kwargs)
 
 
-class BudgetForm(forms.ModelForm[Budget]):
+class ServiceForm(forms.ModelForm[Any]):
     def _post_clean(self) -> None:
-        """Leave the instance as it was read: the tree's services validate and write it."""
+        """Leave the instance as it was read: the services validate and write it."""
 
 
 @admin.register(Budget)
 class BudgetAdmin(BranchAdmin):
-    form = BudgetForm
+    form = ServiceForm
     budget_field = "pk"
     fields = ("name", "parent", *tree.DETAILS, "archived")
     list_display = ("indented_name", "path", "description")
@@ -81,7 +81,10 @@ class MembershipAdmin(BranchAdmin):
         tree.set_role(actor(request), obj.budget, obj.user, None)
 
 
-class AllocationForm(forms.ModelForm[Allocation]):
+class AllocationForm(ServiceForm):
+    starts_at = forms.SplitDateTimeField(
+        required=False, widget=widgets.UnfoldAdminSplitDateTimeWidget, help_text="Empty, or past: now."
+    )
     percents = PairsField(
         label="Shares",
         required=False,
@@ -102,18 +105,55 @@ class AllocationAdmin(BranchAdmin):
         return super().get_queryset(request).prefetch_related("shares__budget")
 
     def get_fields(self, request: HttpRequest, obj: Allocation | None = None) -> tuple[str, ...]:
-        return ("cluster", "parent", *(("division", "author", "starts_at") if obj else ("percents",)), "reason")
+        return (
+            "cluster",
+            "parent",
+            *(("division", "author", "cancelled") if obj else ("percents",)),
+            "starts_at",
+            "reason",
+        )
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
-    @admin.display(description="shares")
-    def division(self, allocation: Allocation) -> str:
-        return ", ".join(f"{share.budget.name} {share.percent.normalize():f}%" for share in allocation.shares.all())
-
     def save_model(self, request: HttpRequest, obj: Allocation, form: forms.BaseForm, change: bool) -> None:
-        saved = shares.allocate(actor(request), obj.cluster, obj.parent, form.cleaned_data["percents"], obj.reason)
+        data = dict(form.cleaned_data)
+        saved = shares.allocate(actor(request), shares=data.pop("percents"), **data)
         vars(obj).update(vars(saved))
+
+
+class TransferForm(ServiceForm):
+    receivers = PairsField(
+        required=False, widget=widgets.UnfoldAdminTextareaWidget, help_text="child=points gained, on each line."
+    )
+    givers = PairsField(
+        required=False, widget=widgets.UnfoldAdminTextareaWidget, help_text="child=points given up, on each line."
+    )
+
+
+@admin.register(Transfer)
+class TransferAdmin(BranchAdmin):
+    form = TransferForm
+    budget_field = "parent"
+    list_display = ("__str__", "points", "reason", "author", "starts_at", "ends_at")
+    list_select_related = ("cluster", "parent", "author")
+    search_fields = ("parent__path", "reason")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Transfer]:
+        return super().get_queryset(request).prefetch_related("shifts__budget")
+
+    def get_fields(self, request: HttpRequest, obj: Transfer | None = None) -> tuple[str, ...]:
+        moved = ("points", "author", "cancelled") if obj else ("receivers", "givers")
+        return ("cluster", "parent", *moved, "starts_at", "ends_at", "reason")
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def points(self, transfer: Transfer) -> str:
+        return ", ".join(map(str, transfer.shifts.all()))
+
+    def save_model(self, request: HttpRequest, obj: Transfer, form: forms.BaseForm, change: bool) -> None:
+        vars(obj).update(vars(shares.transfer(actor(request), **form.cleaned_data)))
 
 
 @admin.register(Cap)

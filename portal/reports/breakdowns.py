@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from budgets.models import User
+from budgets.models import ReviewLine, User
 from budgets.units import HOUR, MINUTE
 from portal.reports import charts
 from portal.reports.charts import GREY, PALETTE, Chart
@@ -52,6 +52,25 @@ def users(scope: Scope) -> Chart:
     header = ["User", "Charged (GPU-hours)", "Unbudgeted (GPU-hours)"]
     note = "In the budgets where you have a role."
     return Chart("Use by user", figure.update_layout(barmode="stack"), header, rows, note)
+
+
+def evidence(lines: Sequence[ReviewLine]) -> Chart:
+    """A review's figures and decisions."""
+    amounts = ("allotted", "owed", "received", "borrowed", "unmet", "unbudgeted", "held_idle")
+    times = ("median_wait", "p90_wait", "mean_minimum", "mean_run")
+    rows = [
+        [
+            line.budget.name,
+            *(None if line.evidence.get(name) is None else _hours(line.evidence[name]) for name in amounts),
+            *(line.evidence.get(name) for name in times),
+            *(line.share, line.proposed, line.decided),
+        ]
+        for line in lines
+    ]
+    header = ["budget", *(f"{name}_gpu_hours" for name in amounts), *(f"{name}_seconds" for name in times)]
+    series = {"Its share": (1, GREY), "Received": (3, TEAL), "Unmet demand": (5, PALETTE[3])}
+    figure = bars([line.budget.name for line in lines], series, rows, "GPU-hours")
+    return Chart("Share, use and demand", figure, [*header, "share", "proposed", "decided"], rows)
 
 
 def bars(names: Sequence[str], series: Mapping[str, tuple[int, str]], rows: Sequence[Sequence[Any]], unit: str) -> Any:

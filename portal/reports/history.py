@@ -113,6 +113,8 @@ def _classes(title: str, axis: str, groups: list[Group]) -> charts.Chart:
 def _largest(title: str, groups: list[Group]) -> charts.Chart:
     rows = [(group.name, round(group.gpu_seconds / HOUR, 3)) for group in groups[:LARGEST_SHOWN]]
     bars = go.Bar(y=[charts.label(name) for name, _ in rows], x=[hours for _, hours in rows], orientation="h")
-    figure = charts.figure([bars], x="GPU-hours", yaxis={"type": "category", "autorange": "reversed", "dtick": 1})
+    figure = charts.figure(
+        [bars], x="GPU-hours", yaxis={"type": "category", "autorange": "reversed", "dtick": 1, "ticklabelstandoff": 6}
+    )
     note = f"The {LARGEST_SHOWN} largest of {len(groups):,}." if len(groups) > LARGEST_SHOWN else ""
     return charts.Chart(title, figure, ["Name", "GPU-hours"], rows, note)

@@ -1,26 +1,132 @@
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
-from django.utils import timezone
+"""The tree, and one budget's own page."""
 
-from budgets import access
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from budgets import access, lookups, tree
+from budgets.errors import Invalid
+from budgets.models import Budget, Cluster, Membership, Role, User
 from budgets.units import WEEK
+from portal.web.budgets.common import editor_url, show, visible_budget
 from portal.web.context import actor, chosen_cluster
+from portal.web.forms import DurationField, refusals_on
 from scheduler import usage
 
 
-def tree(request: HttpRequest) -> HttpResponse:
+class NewBudgetForm(forms.Form):
+    name = forms.CharField(max_length=64, help_text="Letters, digits, dots, dashes and underscores.")
+    parent = forms.ModelChoiceField(Budget.objects.none(), required=False, label="Under", empty_label="(the top level)")
+    description = forms.CharField(max_length=200, required=False)
+
+    def offer(self, user: User, present: Budget | None = None) -> None:
+        field: Any = self.fields["parent"]
+        offered = access.managed(user).filter(archived=False)
+        field.queryset = offered | Budget.objects.filter(pk=present.pk) if present else offered
+
+
+class BudgetForm(NewBudgetForm):
+    default_min_runtime = DurationField(
+        label="Default minimum runtime", help_text="For jobs that name neither a minimum runtime nor a time limit."
+    )
+    allows_services = forms.BooleanField(required=False, label="Its members may run services")
+    archived = forms.BooleanField(required=False, label="Archived: it keeps its history, and takes no jobs")
+    reason = forms.CharField(max_length=500, required=False, help_text="For the audit log.")
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        for field in self.fields.values():
+            field.show_hidden_initial = True  # So only what this person changed is saved, whatever others did.
+
+
+class RoleForm(forms.Form):
+    user = forms.CharField(max_length=150, label="Username")
+    role = forms.ChoiceField(choices=[*Role.choices, ("", "None")], required=False)
+
+
+def tree_page(request: HttpRequest) -> HttpResponse:
     cluster = chosen_cluster(request)
-    uses, gpus = usage.recent_use(cluster, timezone.now()), usage.gpus_in_service(cluster)
+    gpus, archived = usage.gpus_in_service(cluster), "archived" in request.GET
+    budgets = access.visible(actor(request))
+    rows = _rows(actor(request), cluster, gpus, list(budgets if archived else budgets.filter(archived=False)))
+    return show(request, "tree", "tree", {"cluster": cluster, "rows": rows, "gpus": gpus, "archived": archived})
+
+
+def detail(request: HttpRequest, pk: int) -> HttpResponse:
+    user, cluster, budget = actor(request), chosen_cluster(request), visible_budget(request, pk)
+    branch = list(budget.get_descendants(include_self=True).filter(archived=budget.archived))
+    own, *rows = _rows(user, cluster, usage.gpus_in_service(cluster), branch, budget.level + 1)
+    roles = Membership.objects.filter(budget__in=budget.get_ancestors(include_self=True))
+    context = {
+        "cluster": cluster,
+        "budget": budget,
+        "own": own,
+        "rows": rows,
+        "roles": roles.select_related("user", "budget").order_by("role", "user__username"),
+        "may_ask": not budget.archived and access.joined(user).filter(pk=pk).exists(),
+        "role_choices": Role.choices,
+    }
+    return show(request, "detail", "tree", context)
+
+
+def create(request: HttpRequest) -> HttpResponse:
+    user = actor(request)
+    if not user.may_administer:
+        access.require_admin(user)
+    form = NewBudgetForm(request.POST or None, initial={"parent": request.GET.get("parent")})
+    form.offer(user)
+    if form.is_valid():
+        with refusals_on(form):
+            budget = tree.create_budget(user, **form.cleaned_data)
+            messages.success(request, f"Created {budget}. It has no share until you give it one.")
+            return redirect(editor_url(chosen_cluster(request), budget.parent))
+    return show(request, "form", "tree", {"form": form})
+
+
+def edit(request: HttpRequest, pk: int) -> HttpResponse:
+    user, budget = actor(request), visible_budget(request, pk)
+    access.require_manager(user, budget)
+    initial = {name: getattr(budget, name) for name in ("name", "archived", *tree.DETAILS)}
+    form = BudgetForm(request.POST or None, initial=initial | {"parent": budget.parent_id})
+    form.offer(user, budget.parent)
+    if form.is_valid():
+        with refusals_on(form):
+            budget = tree.update_budget(user, budget, **{name: form.cleaned_data[name] for name in form.changed_data})
+            messages.success(request, f"Saved {budget}.")
+            return redirect("budgets:detail", pk)
+    return show(request, "form", "tree", {"form": form, "budget": budget})
+
+
+@require_POST
+def set_role(request: HttpRequest, pk: int) -> HttpResponse:
+    user, budget, form = actor(request), visible_budget(request, pk), RoleForm(request.POST)
+    access.require_manager(user, budget)
+    if not form.is_valid():
+        raise Invalid("give a username and a role")
+    person, role = lookups.find_user(form.cleaned_data["user"]), form.cleaned_data["role"]
+    tree.set_role(user, budget, person, role or None)
+    messages.success(request, f"{person} is now a {role} of {budget}." if role else f"Removed {person} from {budget}.")
+    still_visible = access.visible(user).filter(pk=pk).exists()
+    return redirect("budgets:detail", pk) if still_visible else redirect("budgets:tree")
+
+
+def _rows(user: User, cluster: Cluster, gpus: int, budgets: list[Budget], level: int = 0) -> list[dict[str, Any]]:
+    uses, managed = usage.recent_use(cluster, timezone.now()), set(access.managed(user).values_list("pk", flat=True))
     total = sum(use.gpu_seconds for use in uses.values() if use.budget.parent_id is None)
-    rows = [
+    return [
         {
-            "use": uses[pk],
-            "gpus": uses[pk].fraction * gpus,
-            "weekly_gpu_seconds": uses[pk].fraction * gpus * WEEK,
-            "share_percent": 100 * uses[pk].fraction,
-            "use_percent": 100 * uses[pk].gpu_seconds / total if total else None,
+            "use": use,
+            "level": use.budget.level - level,
+            "managed": use.budget.pk in managed,
+            "gpus": use.fraction * gpus,
+            "weekly_gpu_seconds": use.fraction * gpus * WEEK,
+            "share_percent": 100 * use.fraction,
+            "use_percent": 100 * use.gpu_seconds / total if total else None,
         }
-        for pk in access.visible(actor(request)).filter(archived=False).values_list("pk", flat=True)
-        if pk in uses
+        for use in (uses[budget.pk] for budget in budgets)
     ]
-    return render(request, "budgets/tree.html", {"cluster": cluster, "rows": rows, "gpus": gpus})
