@@ -1,0 +1,185 @@
+"""The seven promises of docs/policy.md. What is checked here is worked out without the engine's own arithmetic."""
+
+from collections import Counter
+
+from hypothesis import given
+
+from scheduler.engine import Cause, NodeState, Queue, Wait
+from scheduler.simulation.workload import Outcome
+from tests.scheduler.promises.worlds import GRACE, HORIZON, LONGEST_MINIMUM, MODES, watch, worlds
+
+
+def in_maintenance(node, start, end=None):
+    return any(window.start <= (end or start) and start < window.end for window in node.maintenance)
+
+
+def in_service(moment):
+    return [
+        node for node in moment.snapshot.nodes if node.state is NodeState.READY and not in_maintenance(node, moment.now)
+    ]
+
+
+def open_to(job, moment, policy):
+    """The nodes in service that are neither set aside from the job nor about to close."""
+    short = job.queue == Queue.DEBUG or (job.min_runtime <= policy.set_aside_min_runtime and job.queue != Queue.SERVICE)
+    until = moment.now + job.min_runtime + job.grace
+    return [
+        node
+        for node in in_service(moment)
+        if (short or not node.set_aside) and not in_maintenance(node, moment.now, until)
+    ]
+
+
+def fits(shape, nodes, placements):
+    """Whether there is room on these nodes beside these placements."""
+    racks = Counter()
+    for node in nodes:
+        slots = [slot for placement in placements for slot in placement if slot.node == node.name]
+        taken = {gpu for slot in slots for gpu in slot.gpus}
+        gpus = sum(gpu.index not in taken and shape.gpu_model in (None, gpu.model) for gpu in node.gpus)
+        cpus = shape.cpus or node.cpus * shape.gpus_per_node // len(node.gpus) or 1
+        if gpus >= shape.gpus_per_node and cpus + sum(slot.cpus for slot in slots) <= node.cpus:
+            racks[node.labels["rack"] if shape.within else None] += 1
+    return max(racks.values(), default=0) >= shape.nodes
+
+
+def caps_broken(job, moment, policy):
+    """The caps that would be passed if the job started, counting claims as held."""
+    others = [other for other, _ in moment.held] + [other for other in moment.waiting if other.id in moment.claims]
+    budgets = {budget.id: budget for budget in moment.snapshot.budgets}
+
+    def lineage(number):
+        return [budgets[number], *lineage(budgets[number].parent)] if number else []
+
+    def total(counts):
+        return job.shape.gpus + sum(other.shape.gpus for other in others if other is not job and counts(other))
+
+    broken, floor = set(), policy.floor_percent / 100 * sum(len(node.gpus) for node in in_service(moment))
+    for budget in lineage(job.project):
+        floor *= budget.share / 100
+        if budget.gpu_cap is not None and total(lambda other, b=budget: b in lineage(other.project)) > budget.gpu_cap:
+            broken.add(Wait.BUDGET_CAP)
+    if policy.user_gpu_cap and total(lambda other: other.user == job.user) > policy.user_gpu_cap:
+        broken.add(Wait.USER_CAP)
+    if job.queue == Queue.SERVICE and total(lambda other: other.group == job.group) > floor:
+        broken.add(Wait.SERVICE_FLOOR)
+    return broken
+
+
+def starts_by(job, moment, deadline, moments, workload):
+    """Or else a node that it had claimed was withdrawn first, or the replay ended."""
+    claimed = set()
+    for later in moments:
+        if moment.now <= later.now <= deadline:
+            if any(start.job == job for start in later.plan.starts):
+                return True
+            claimed.update(later.claims[job].nodes if job in later.claims else ())
+    withdrawn = any(fault.node in claimed and moment.now < fault.at <= deadline for fault in workload.faults)
+    return withdrawn or deadline >= HORIZON
+
+
+@given(worlds())
+def test_no_gpu_is_held_twice_and_a_gang_is_whole(world):
+    for moment in watch(*world)[0]:
+        slots = [slot for _, placement in moment.held for slot in placement]
+        for node in moment.snapshot.nodes:
+            gpus = [gpu for slot in slots if slot.node == node.name for gpu in slot.gpus]
+            assert len(gpus) == len(set(gpus) & {gpu.index for gpu in node.gpus})
+            assert sum(slot.cpus for slot in slots if slot.node == node.name) <= node.cpus
+        for job, placement in moment.held:
+            assert len({slot.node for slot in placement}) == len(placement) == job.shape.nodes
+            assert {len(slot.gpus) for slot in placement} == {job.shape.gpus_per_node}
+        ready = {node.name for node in in_service(moment)}
+        assert all(slot.node in ready for start in moment.plan.starts for slot in start.placement)
+
+
+@given(worlds())
+def test_no_job_is_stopped_inside_its_minimum_runtime(world):
+    moments, runs = watch(*world)
+    for moment in moments:
+        for attempt in (moment.attempt(stop.attempt) for stop in moment.plan.stops):
+            assert moment.now >= attempt.started_at + attempt.job.min_runtime
+    minimums = {each.job.id: each.job.min_runtime for each in world[0].submissions}
+    for run in runs:
+        assert run.outcome not in (Outcome.PREEMPTED, Outcome.DRAINED) or run.end - run.start >= minimums[run.job]
+
+
+@given(worlds())
+def test_every_eviction_lets_a_named_job_start_or_a_node_drain(world):
+    moments, _ = watch(*world)
+    for moment in moments:
+        for stop in moment.plan.stops:
+            nodes = {slot.node for slot in moment.attempt(stop.attempt).placement}
+            if stop.cause is Cause.DRAINED:
+                assert nodes - {node.name for node in in_service(moment)}
+            else:
+                assert nodes & set(moment.claims[stop.for_job].nodes)
+                assert starts_by(stop.for_job, moment, moment.now + GRACE, moments, world[0])
+
+
+@given(worlds())
+def test_gpus_idle_only_for_a_claim_a_cap_a_set_aside_or_a_drain(world):
+    policy = world[1]
+    for moment in watch(*world)[0]:
+        taken = [placement for _, placement in moment.held] + [claim.placement for claim in moment.claims.values()]
+        for job in moment.waiting:
+            assert not fits(job.shape, open_to(job, moment, policy), taken) or caps_broken(job, moment, policy)
+
+
+@given(worlds())
+def test_a_claim_is_kept(world):
+    moments, _ = watch(*world)
+    for moment in moments:
+        for claim in set(moment.claims.values()) - set(moment.snapshot.memory.claims):
+            assert starts_by(claim.job, moment, max(claim.at, moment.now) + GRACE, moments, world[0])
+
+
+@given(worlds(modes=(*MODES, {"preemption": False}, {"preemption": False, "preemptions_paused": True})))
+def test_a_draining_node_empties_by_itself_in_every_mode(world):
+    workload, policy = world
+    _, runs = watch(workload, policy)
+    closings = [(fault.node, fault.at) for fault in workload.faults]
+    for node, at in closings:
+        caught = [run.end for run in runs if node in run.nodes and run.start <= at < run.end]
+        assert max(caught, default=at) <= at + LONGEST_MINIMUM + GRACE
+
+
+@given(worlds(modes=(*MODES, {"starts_paused": True})))
+def test_every_waiting_job_has_a_true_reason(world):
+    policy = world[1]
+    for moment in watch(*world, explain=True)[0]:
+        assert sorted(each.place for each in moment.reasons.values()) == list(range(1, len(moment.waiting) + 1))
+        for job in moment.waiting:
+            reason = moment.reasons[job.id].reason
+            assert reason.words[0].isupper()
+            assert reason.words.endswith(".")
+            assert is_true(reason.code, job, moment, policy), (moment.now, job, reason)
+
+
+def is_true(code, job, moment, policy):
+    claim, held = moment.claims.get(job.id), [placement for _, placement in moment.held]
+    usable = open_to(job, moment, policy)
+    fits_idle, could_fit = fits(job.shape, usable, held), fits(job.shape, usable, [])
+    match code:
+        case Wait.CLAIMED | Wait.MAKING_ROOM:
+            return claim and (claim.at > moment.now) == (code is Wait.CLAIMED)
+        case Wait.BUDGET_CAP | Wait.USER_CAP | Wait.SERVICE_FLOOR:
+            return code in caps_broken(job, moment, policy)
+        case Wait.PAUSED:
+            return policy.starts_paused or (policy.preemptions_paused and not fits_idle)
+        case Wait.NO_NODES:
+            return not could_fit
+        case Wait.RESERVED:
+            return moment.claims if fits_idle else fits(job.shape, in_service(moment), held)
+        case Wait.NO_IDLE:
+            return not job.min_runtime and not fits_idle
+        case Wait.PROTECTED:
+            attempts = moment.snapshot.attempts
+            safe = [a for a in attempts if a.protected_until > moment.now or a.job.queue == Queue.SERVICE or a.stopping]
+            return (
+                could_fit
+                and not fits_idle
+                and (safe or moment.plan.starts or moment.plan.stops or moment.claims or not policy.preemption)
+            )
+        case Wait.OVER_SHARE:
+            return could_fit and not fits_idle
