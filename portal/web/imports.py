@@ -32,8 +32,8 @@ from scheduler.tables.source import MIB
 
 # A page answers within one request. The commands take far more.
 LARGEST_UPLOAD = 64 * MIB
-MOST_JOBS_COMPARED = 5_000
-LONGEST_REPLAY = 15
+MOST_JOBS_COMPARED = 3_000
+LONGEST_REPLAY = 20  # Seconds of CPU.
 
 _DATE_STYLES = [
     ("", "As the file shows"),

@@ -12,9 +12,9 @@ from budgets.units import HOUR, MINUTE, format_duration
 from scheduler import engine
 from scheduler.history.analysis import occupancy
 from scheduler.history.records import History, Job
-from scheduler.imports.lab import MOST_ENTRIES, Lab, find_projects, percents
+from scheduler.imports.lab import MOST_ENTRIES, MOST_GPUS_IN_A_NODE, Lab, find_projects, percents
+from scheduler.simulation.files import write_workload
 from scheduler.simulation.workload import Submission, Workload
-from scheduler.tables import write_table
 from scheduler.tables.errors import some
 
 USUAL_NODE = 8
@@ -32,11 +32,12 @@ class Proposal:
 
 def propose(history: History, lab: Lab) -> Proposal:
     """The nodes and the budgets are those of `lab`, where it has any, and are otherwise inferred."""
+    _check(lab)
     every = list(history.jobs())
     jobs = [job for job in every if job.gpus and job.seconds and job.first.began is not None]
     if not jobs:
         raise Invalid(f"{history.name} has no job with GPUs, a length and a time of submission, so nothing to replay")
-    assumptions: list[str] = []
+    assumptions = [f"{note}." for note in lab.notes]
     nodes = _given_nodes(lab, assumptions) or _inferred_nodes(history, jobs, assumptions)
     sizes = sorted((len(node.gpus) for node in nodes), reverse=True)
     fitting = [job for job in jobs if _fits(_shape(job, sizes[0]), sizes)]
@@ -62,18 +63,20 @@ def write_proposal(proposal: Proposal, folder: Path) -> None:
         raise Invalid(f"{folder} holds tables that analyze did not write: choose a new folder")
     folder.mkdir(parents=True, exist_ok=True)
     notes.write_text("".join(f"{assumption}\n" for assumption in proposal.assumptions), "utf-8")
-    workload = proposal.workload
-    paths = {budget.id: budget.path for budget in workload.budgets}
-    nodes = ((node.name, len(node.gpus), node.labels.get("rack", "")) for node in workload.nodes)
-    write_table(folder / "nodes.csv", ["name", "gpus", "rack"], nodes)
-    write_table(folder / "budgets.csv", ["path", "share"], ((each.path, each.share) for each in workload.budgets))
-    header = ["id", "submit", "project", "user", "nodes", "gpus_per_node", "runtime", "min_runtime", "queue"]
-    jobs = ((each.job, each.job.shape, each.runtime) for each in workload.submissions)
-    rows = (
-        (j.id, j.submitted_at, paths[j.project], j.user, s.nodes, s.gpus_per_node, t, j.min_runtime, j.queue)
-        for j, s, t in jobs
-    )
-    write_table(folder / "jobs.csv", header, rows)
+    write_workload(proposal.workload, folder)
+
+
+def _check(lab: Lab) -> None:
+    if lab.histories:
+        raise Invalid(f"{lab.histories[0].name} is a job history, where nodes or budgets were expected")
+    totals = Counter[str]()
+    for path, entry in lab.budgets.items():
+        totals[parent := path.rpartition("/")[0]] += entry.values.get("share", 0)
+        if totals[parent] > 100:
+            raise entry.origin.error(f"the shares of {path} and its siblings add up to over 100%")
+    for name, entry in lab.nodes.items():
+        if entry.values["gpus"] > MOST_GPUS_IN_A_NODE:
+            raise entry.origin.error(f"{name} is over the limit of {MOST_GPUS_IN_A_NODE} GPUs")
 
 
 def _arrival(job: Job) -> int:

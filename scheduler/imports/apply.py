@@ -99,7 +99,7 @@ class _Work:
 
     def set_shares(self) -> list[str]:
         """As everywhere, siblings' shares are set together, and one that is left out gets nothing."""
-        current = shares.shares_at(self.cluster, timezone.now())
+        current = shares.standing_at(self.cluster, timezone.now())
         wanted: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
         for path, entry in self.lab.budgets.items():
             if "share" in entry.values:
@@ -148,8 +148,8 @@ class _Work:
         # Slurm's user names are Unix accounts, but one that an admin has set here stands.
         if (usual := details.pop("usual_account", None)) and not (user and user.unix_account):
             details.setdefault("unix_account", usual)
-        if details.get("unix_account") == "root":
-            raise ValueError("jobs never run as root: give another Unix account, or none")
+        if details.get("unix_account") == "root" and not (user and user.unix_account == "root"):
+            raise ValueError("an import never makes jobs run as root: give another Unix account, or none")
         if path := details.get("default_project"):
             if path not in self.budgets:
                 raise ValueError(f"the default project {path} is not a budget")

@@ -16,7 +16,7 @@ Rows = Iterator[Sequence[object]]
 
 def _budgets(cluster: Cluster) -> Rows:
     yield "path", "share_percent", "description", "default_min_runtime", "allows_services", "archived"
-    percents = shares.shares_at(cluster, timezone.now())
+    percents = shares.standing_at(cluster, timezone.now())
     for budget in sorted(Budget.objects.all(), key=lambda budget: budget.path.split("/")):
         share = Decimal(0) if budget.archived else percents.get(budget.pk, Decimal(0)).normalize()
         runtime = format_duration(budget.default_min_runtime)

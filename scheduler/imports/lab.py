@@ -14,6 +14,7 @@ from scheduler.tables.errors import quoted, some
 
 DEEPEST_TREE = 32
 MOST_ENTRIES = 50_000
+MOST_GPUS_IN_A_NODE = 256
 FINEST_SHARE = Decimal("0.0001")
 # Jobs charge a leaf, so those who use a branch directly get a project of this name under it.
 DIRECT_PROJECT = "general"

@@ -5,11 +5,10 @@ from typing import Any
 
 from budgets import audit
 from budgets.models import Cluster, User
-from scheduler.imports.lab import Entry, Lab, differences
+from scheduler.imports.lab import MOST_GPUS_IN_A_NODE, Entry, Lab, differences
 from scheduler.models import Node, NodeState
 from scheduler.tables.errors import quoted, some
 
-MOST_GPUS_IN_A_NODE = 256
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 _LABEL = re.compile(r"[^\s=,;]{1,200}=[^=,;\n]{0,200}")
 

@@ -9,14 +9,13 @@ from itertools import islice
 from django.utils import timezone
 
 from budgets import ledger
-from budgets.errors import Invalid
 from budgets.models import Budget, Charge, Cluster, User
 from budgets.units import HOUR
 from scheduler.history.records import NO_ID, History, Record
 from scheduler.imports.lab import find_projects
 from scheduler.tables.errors import some
 
-MOST_ATTEMPTS = 500_000
+MOST_ATTEMPTS = 100_000  # Of one file. The cluster is locked while they are written.
 # Imported rows are known again by their note, so its wording must never change.
 NOTE = "Imported: job {job} of {user} in {account}"
 _YEAR_2000 = 946684800
@@ -31,8 +30,6 @@ def add_usage(cluster: Cluster, histories: Sequence[History], notes: list[str], 
     ancestry, charged = cache(ledger.ancestry_of), _Charged(cluster)
     totals, attempts = Counter[str](), Counter[str]()
     now = int(timezone.now().timestamp())
-    if sum(bool(record.gpus and record.seconds) for each in histories for record in each.records) > MOST_ATTEMPTS:
-        raise Invalid(f"past usage is over the limit of {MOST_ATTEMPTS:,} attempts: import a shorter period", "file")
 
     def charges(history: History) -> Iterator[Charge]:
         projects = find_projects({record.account for record in history.records}, budgets)
@@ -82,6 +79,9 @@ def _usable(history: History, projects: dict[str, str], now: int, notes: list[st
         notes.append(f"{history.name}: attempts with no date of starting are left out: {undated:,}")
     if ahead:
         notes.append(f"{history.name}: attempts that end in the future count up to now (is the zone right?): {ahead:,}")
+    if (older := len(usable) - MOST_ATTEMPTS) > 0:
+        usable = sorted(usable, key=lambda record: (record.start or 0) + record.seconds)[older:]
+        notes.append(f"{history.name}: the latest {MOST_ATTEMPTS:,} attempts count; older ones are left out: {older:,}")
     return usable
 
 

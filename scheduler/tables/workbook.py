@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from decimal import Decimal
 from io import BytesIO
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
+from xml.parsers import expat
 
 import openpyxl
 
@@ -19,7 +20,9 @@ from scheduler.tables.source import MIB, Source, tidy
 
 LARGEST_WORKBOOK = 128 * MIB
 MOST_ROWS = 1_048_576
+MOST_CELLS = 20_000_000
 MOST_SHEETS = 50
+DEEPEST = 64
 
 
 def workbook_grid(source: Source, known: frozenset[str]) -> Grid | None:
@@ -59,20 +62,44 @@ def _sheets(source: Source) -> list[Any]:
         packed = stream.read(LARGEST_WORKBOOK + 1)
         source.check_size(len(packed), limit=LARGEST_WORKBOOK)
         # zipfile never unpacks more than an entry declares.
-        size = sum(entry.file_size for entry in zipfile.ZipFile(BytesIO(packed)).infolist())
-        source.check_size(size, unpacked=True, limit=LARGEST_WORKBOOK)
+        archive = zipfile.ZipFile(BytesIO(packed))
+        source.check_size(sum(entry.file_size for entry in archive.infolist()), unpacked=True, limit=LARGEST_WORKBOOK)
+        for name in archive.namelist():
+            if name.endswith((".xml", ".rels")):
+                _check_nesting(source, archive.open(name))
         book = openpyxl.load_workbook(BytesIO(packed), read_only=True, data_only=True, keep_links=False)
     if len(book.worksheets) > MOST_SHEETS:
         raise source.error(f"is over the limit of {MOST_SHEETS} sheets: save the one with the table alone")
     return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
 
 
+def _check_nesting(source: Source, part: IO[bytes]) -> None:
+    depth = 0
+
+    def enter(*_: object) -> None:
+        nonlocal depth
+        if (depth := depth + 1) > DEEPEST:
+            raise source.error(f"is nested over the limit of {DEEPEST} levels: no spreadsheet program wrote it")
+
+    def leave(*_: object) -> None:
+        nonlocal depth
+        depth -= 1
+
+    def refuse_entities(*_: object) -> None:
+        raise source.error("declares XML entities: no spreadsheet program wrote it")
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler, parser.EntityDeclHandler = enter, leave, refuse_entities
+    parser.ParseFile(part)
+
+
 def _rows(source: Source, sheet: Any) -> Iterator[Record]:
     with _refusing_damage(source):
         sheet.reset_dimensions()  # Many writers declare a wrong size, which would hide rows.
+        count = 0
         for number, cells in enumerate(sheet.iter_rows(), 1):
-            if number > MOST_ROWS:
-                raise source.error(f"is over the limit of {MOST_ROWS:,} rows")
+            if number > MOST_ROWS or (count := count + len(cells)) > MOST_CELLS:
+                raise source.error(f"is over the limit of {MOST_ROWS:,} rows or {MOST_CELLS:,} cells: save it as CSV")
             yield number, ["" if cell.value is None else _text(cell.value, cell.number_format) for cell in cells]
 
 

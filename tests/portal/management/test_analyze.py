@@ -47,7 +47,8 @@ def test_a_workload_and_the_comparison(analyze, tmp_path):
     text = " ".join(analyze(HOGGED, "--workload", "out", "--lab", "dump.cfg").split())
     assert "Longest wait 1d 23h 7h" in text
     assert "The budgets and shares are as described." in text
-    assert "research/llm,60.0" in (tmp_path / "out/budgets.csv").read_text()
+    call_command("simulate", "out", "--attempts", "attempts.csv", stdout=io.StringIO())
+    assert (tmp_path / "attempts.csv").read_text().count("preempted") == 1
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,16 @@ def test_jobs_that_cannot_be_replayed_are_counted():
         proposal_of("gpus,hours\n1,1\n")
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(HOGGED, "is a job history"), ("path,share\na,60\nb,60\n", "line 3: .* over 100%"), ("name,gpus\nn,999\n", "256")],
+    ids=range(3),
+)
+def test_a_lab_that_could_not_be_imported_is_not_replayed_on(content, message):
+    with pytest.raises(Invalid, match=message):
+        proposal_of(HOGGED, lab_of(content))
+
+
 def test_the_replay_stands_beside_what_happened():
     history = read_history(source(HOGGED))
     comparison = compare(history, propose(history, lab_of("path,share\nllm,50\nvision,50\n")), most_jobs=10)

@@ -84,7 +84,7 @@ REFUSED = {
     "line 3: under ai: the shares add up to 110%": "path,share\nai/a,60\nai/b,50\n",
     "line 2: big models: A name holds": "path,share\nbig models,10\n",
     'line 2: "boss" is not a role': "path,user,role\nai,zed,boss\n",
-    "line 2: the user zed: jobs never run as root": "user,unix_account\nzed,root\n",
+    "line 2: the user zed: an import never makes jobs run as root": "user,unix_account\nzed,root\n",
     "line 2: the user zed: the default project nowhere": "user,default_project\nzed,nowhere\n",
     'line 2: the user OWNER: there is already a user "OWNER"': "path,user\nai,OWNER\n",
     "line 2: .* over the limit of 256 GPUs": "name,gpus\nbig,100000\n",
@@ -158,6 +158,13 @@ def test_like_rows_with_no_id_each_count_once_however_they_are_sorted(lab):
     for order in (jobs, jobs[::-1]):
         bring(lab, "account,gpus,start,hours\n" + "".join(order))
     assert use(lab)["ai/a"].gpu_seconds == 4 * 3600
+
+
+def test_of_a_very_long_history_the_latest_attempts_count(lab, monkeypatch):
+    monkeypatch.setattr("scheduler.imports.usage.MOST_ATTEMPTS", 1)
+    outcome = bring(lab, "account,gpus,start,hours\na,1,2030-01-06,1\nb,1,2030-01-05,1\n")
+    assert outcome.changes == {"Past usage": ["ai/a: 1.0 GPU-hours, attempts: 1"]}
+    assert outcome.notes == ["file1: the latest 1 attempts count; older ones are left out: 1"]
 
 
 def test_usage_that_cannot_be_charged_is_reported(lab):

@@ -107,10 +107,22 @@ def test_a_pipe_can_be_read():
     os.close(reading)
 
 
-def test_size_is_measured_unpacked():
+def workbook_with(part):
     with zipfile.ZipFile(book := io.BytesIO(SAVED_AS["xlsx"]), "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("padding", bytes(2**21))
-    for packed in (gzip.compress(bytes(2**21)), book.getvalue()):
+        archive.writestr("extra.xml", part)
+    return book.getvalue()
+
+
+def test_a_workbooks_xml_has_limits_too():
+    assert shares(workbook_with("<a>" * 64 + "</a>" * 64)) == SHARES
+    with pytest.raises(FileError, match="nested over the limit of 64"):
+        shares(workbook_with("<a>" * 65 + "</a>" * 65))
+    with pytest.raises(FileError, match="declares XML entities"):
+        shares(workbook_with('<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'))
+
+
+def test_size_is_measured_unpacked():
+    for packed in (gzip.compress(bytes(2**21)), workbook_with(bytes(2**21))):
         with pytest.raises(FileError, match="over the limit of 1 MiB when unpacked"):
             shares(packed, limit=2**20)
     with pytest.raises(FileError, match="over the limit of 1 MiB"):
