@@ -40,6 +40,11 @@ def require_operator(user: User) -> None:
         raise Forbidden("only an operator may do this")
 
 
+def require_finance(user: User) -> None:
+    if not user.keeps_books:
+        raise Forbidden("only finance may do this")
+
+
 def require_admin(user: User) -> None:
     require_manager(user, None)
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from django.db import connection, transaction
 
-_TREE, _CLUSTER = 0x66680001, 0x66680002
+_TREE, _CLUSTER, _BOOKS = 0x66680001, 0x66680002, 0x66680003
 
 
 def tree_transaction() -> AbstractContextManager[None]:
@@ -20,6 +20,11 @@ def tree_transaction() -> AbstractContextManager[None]:
 def cluster_transaction(cluster_id: int) -> AbstractContextManager[None]:
     """For changes to a cluster's jobs, nodes and ledger. It also makes its charges commit in the order of their ids."""
     return _exclusive(_CLUSTER, cluster_id)
+
+
+def books_transaction() -> AbstractContextManager[None]:
+    """For changes to what statements are made from, so that none slips into a month as it closes."""
+    return _exclusive(_BOOKS, 0)
 
 
 @contextmanager

@@ -1,25 +1,38 @@
 from budgets.models.audit import AuditEntry
 from budgets.models.clusters import Cluster
+from budgets.models.finance import Billing, Closing, CostCode, Credit, Item, Posting, PostingMark, Rate, StatementLine
 from budgets.models.ledger import Charge, ChargeKind
-from budgets.models.notices import Notice, Topic
+from budgets.models.notices import AllowedPrefix, Delivery, Destination, Notice, Topic
 from budgets.models.requests import Comment, RequestState, ShareRequest
 from budgets.models.reviews import Cadence, Review, ReviewLine, ReviewSchedule, ReviewState
 from budgets.models.shares import Allocation, Cap, Share, Shift, Transfer
 from budgets.models.tree import Budget, Membership, Role
-from budgets.models.users import Token, User
+from budgets.models.users import Identity, Token, User
 
 __all__ = [
     "Allocation",
+    "AllowedPrefix",
     "AuditEntry",
+    "Billing",
     "Budget",
     "Cadence",
     "Cap",
     "Charge",
     "ChargeKind",
+    "Closing",
     "Cluster",
     "Comment",
+    "CostCode",
+    "Credit",
+    "Delivery",
+    "Destination",
+    "Identity",
+    "Item",
     "Membership",
     "Notice",
+    "Posting",
+    "PostingMark",
+    "Rate",
     "RequestState",
     "Review",
     "ReviewLine",
@@ -29,6 +42,7 @@ __all__ = [
     "Share",
     "ShareRequest",
     "Shift",
+    "StatementLine",
     "Token",
     "Topic",
     "Transfer",

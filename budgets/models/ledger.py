@@ -15,7 +15,7 @@ class ChargeKind(models.TextChoices):
 class Charge(models.Model):
     """GPU time used over one interval. Rows are only ever added: a correction is a new, negative row."""
 
-    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="charges")
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="charges", db_index=False)
     budget = models.ForeignKey(Budget, models.PROTECT, related_name="charges")
     ancestry = models.TextField(help_text='Budget ids from the root down, as they stood then: "/1/4/9/".')
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="charges")
@@ -30,7 +30,7 @@ class Charge(models.Model):
     note = models.CharField(max_length=500, blank=True)
 
     class Meta:
-        indexes = [models.Index(fields=["cluster", "ended_at"])]
+        indexes = [models.Index(fields=["cluster", "ended_at"]), models.Index(fields=["cluster", "id"])]
         constraints = [
             one_of("kind", ChargeKind),
             models.CheckConstraint(condition=models.Q(ended_at__gt=models.F("started_at")), name="charge_has_a_length"),

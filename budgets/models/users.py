@@ -4,12 +4,16 @@ from django.contrib.auth.models import AbstractUser
 from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 
 class User(AbstractUser):
     """A superuser is an admin, and may do everything. Roles on budgets are `Membership` rows."""
 
     is_operator = models.BooleanField("operator", default=False, help_text="May drain nodes and stop any job.")
+    is_finance = models.BooleanField(
+        "finance", default=False, help_text="May see every statement, set rates, give credits and close months."
+    )
     unix_account = models.CharField(
         max_length=64,
         blank=True,
@@ -17,15 +21,41 @@ class User(AbstractUser):
         help_text="The account that this user's jobs run as, on executors that run as root.",
     )
     default_project = models.ForeignKey("Budget", models.SET_NULL, null=True, blank=True, related_name="+")
+    login_epoch = models.PositiveIntegerField(default=0, editable=False, help_text="Raising it ends every login.")
+
+    def _get_session_auth_hash(self, secret: str | None = None) -> str:
+        return salted_hmac("fairhour.login", f"{self.password}:{self.login_epoch}", secret, "sha256").hexdigest()
+
+    @property
+    def has_password(self) -> bool:
+        return bool(self.password) and self.has_usable_password()
 
     @property
     def operates(self) -> bool:
         return self.is_operator or self.is_superuser
 
+    @property
+    def keeps_books(self) -> bool:
+        return self.is_finance or self.is_superuser
+
     @cached_property
     def may_administer(self) -> bool:
         """Managers use the admin too, for their own branches."""
         return self.is_active and (self.is_superuser or self.memberships.filter(role="manager").exists())
+
+
+class Identity(models.Model):
+    """Who a user is to the single sign-on provider. Names and mail addresses change hands; a subject never does."""
+
+    user = models.OneToOneField(User, models.CASCADE, related_name="identity")
+    issuer = models.CharField(max_length=255)
+    subject = models.CharField(max_length=255)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_user_per_identity")]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"
 
 
 class Token(models.Model):

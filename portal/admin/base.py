@@ -5,11 +5,12 @@ from django.http import HttpRequest, HttpResponse
 from unfold import widgets
 from unfold.admin import ModelAdmin
 
+from budgets.audit import LONGEST_REASON
 from budgets.errors import Refusal
 from budgets.models.fields import SecondsField
 from portal.web.forms import DurationField, sentence
 
-_REFUSAL = "fairhour.refusal"
+_REFUSAL, _WHY = "fairhour.refusal", "why"
 
 
 class ServiceAdmin(ModelAdmin):  # type: ignore[misc]
@@ -49,6 +50,23 @@ class ServiceAdmin(ModelAdmin):  # type: ignore[misc]
         return False
 
 
+class ReasonedAdmin(ServiceAdmin):
+    """Its change form also asks why. `save_model` hands `why(form)` to the service, for the audit log."""
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        if obj is None or not self.has_change_permission(request, obj):
+            return super().get_fieldsets(request, obj)
+        return [*super().get_fieldsets(request, obj), ("For the audit log", {"fields": [_WHY]})]
+
+    def get_form(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> Any:
+        if _WHY in (kwargs.get("fields") or ()):
+            field = forms.CharField(
+                required=False, max_length=LONGEST_REASON, widget=widgets.UnfoldAdminTextInputWidget
+            )
+            kwargs["form"] = type(self.form.__name__, (self.form,), {_WHY: field})
+        return super().get_form(request, obj, **kwargs)
+
+
 class ManagerAdmin(ServiceAdmin):
     """Open to every manager. Its queryset limits what they see, and the services what they change."""
 
@@ -76,4 +94,8 @@ class ReadOnlyAdmin(ServiceAdmin):
 
 
 def changes_in(form: forms.BaseForm) -> dict[str, Any]:
-    return {name: form.cleaned_data[name] for name in form.changed_data}
+    return {name: form.cleaned_data[name] for name in form.changed_data if name != _WHY}
+
+
+def why(form: forms.BaseForm) -> str:
+    return str(form.cleaned_data.get(_WHY, ""))

@@ -1,0 +1,1 @@
+"""From the ledger to money: `posting` sums it by billing day, `statements` prices a month, `closing` freezes one."""
