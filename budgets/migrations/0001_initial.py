@@ -19,6 +19,52 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="AllowedPrefix",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "prefix",
+                    models.CharField(
+                        help_text="A service, as in slack://, or a host, as in jsons://hooks.example.org/",
+                        max_length=200,
+                        unique=True,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "allowed prefixes",
+                "ordering": ["prefix"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Billing",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("time_zone", models.CharField(default="UTC", help_text="Where days and months begin.", max_length=64)),
+                (
+                    "currency",
+                    models.CharField(
+                        default="USD",
+                        max_length=3,
+                        validators=[
+                            django.core.validators.RegexValidator("\\A[A-Z]{3}\\Z", "Give a code such as USD or EUR.")
+                        ],
+                    ),
+                ),
+                (
+                    "department_level",
+                    models.PositiveSmallIntegerField(
+                        default=1,
+                        help_text="1 makes each top budget a department, 2 each of their children.",
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(10),
+                        ],
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Cluster",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -93,6 +139,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "is_finance",
+                    models.BooleanField(
+                        default=False,
+                        help_text="May see every statement, set rates, give credits and close months.",
+                        verbose_name="finance",
+                    ),
+                ),
+                (
                     "unix_account",
                     models.CharField(
                         blank=True,
@@ -104,6 +158,10 @@ class Migration(migrations.Migration):
                             )
                         ],
                     ),
+                ),
+                (
+                    "login_epoch",
+                    models.PositiveIntegerField(default=0, editable=False, help_text="Raising it ends every login."),
                 ),
                 (
                     "groups",
@@ -234,6 +292,39 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="Closing",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("month", models.DateField(unique=True)),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["month"],
+            },
+        ),
+        migrations.CreateModel(
+            name="PostingMark",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="posting_mark",
+                        serialize=False,
+                        to="budgets.cluster",
+                    ),
+                ),
+                ("last_charge", models.BigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Allocation",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -270,6 +361,126 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="CostCode",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("code", models.CharField(max_length=64)),
+                (
+                    "budget",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="cost_code", to="budgets.budget"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Credit",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("month", models.DateField(db_index=True)),
+                ("ancestry", models.TextField()),
+                ("amount", models.DecimalField(decimal_places=2, max_digits=14)),
+                ("reason", models.CharField(max_length=500)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "budget",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="budgets.budget"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Destination",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=100)),
+                ("sealed_address", models.TextField(blank=True, help_text="Empty: the mail address of its user.")),
+                ("topics", models.JSONField(default=list)),
+                (
+                    "due_at",
+                    models.DateTimeField(default=django.utils.timezone.now, help_text="Nothing is sent before this."),
+                ),
+                (
+                    "pause",
+                    models.PositiveIntegerField(default=0, help_text="The seconds of silence after the last message."),
+                ),
+                ("sent_at", models.DateTimeField(null=True, verbose_name="last sent")),
+                ("failures", models.PositiveIntegerField(default=0, help_text="In a row.")),
+                ("error", models.CharField(blank=True, max_length=300)),
+                (
+                    "expired",
+                    models.PositiveIntegerField(default=0, help_text="Notices given up since the last message."),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        help_text="Empty: for ops.",
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="destinations",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Identity",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("issuer", models.CharField(max_length=255)),
+                ("subject", models.CharField(max_length=255)),
+                (
+                    "user",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="identity",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Membership",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[("manager", "Manager"), ("member", "Member"), ("viewer", "Viewer")],
+                        default="member",
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "budget",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="memberships", to="budgets.budget"
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memberships",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Notice",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -293,6 +504,7 @@ class Migration(migrations.Migration):
                 ("body", models.TextField(blank=True)),
                 ("link", models.CharField(blank=True, help_text="A path in the portal.", max_length=200)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("routed", models.BooleanField(default=False, help_text="It has its deliveries.")),
                 (
                     "user",
                     models.ForeignKey(
@@ -304,6 +516,86 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Delivery",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "destination",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="deliveries", to="budgets.destination"
+                    ),
+                ),
+                (
+                    "notice",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="deliveries", to="budgets.notice"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Posting",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "month",
+                    models.DateField(help_text="That of `day`, or the first open one if that was already closed."),
+                ),
+                ("day", models.DateField()),
+                ("ancestry", models.TextField()),
+                ("gpu_model", models.CharField(blank=True, max_length=200)),
+                (
+                    "item",
+                    models.CharField(
+                        choices=[
+                            ("budgeted", "Budgeted time"),
+                            ("unbudgeted", "Unbudgeted time"),
+                            ("refund", "Time lost to node faults"),
+                            ("credit", "Credit"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("gpu_seconds", models.BigIntegerField()),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("month", "day", "ancestry", "gpu_model", "item"), name="one_posting_a_day"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Rate",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "gpu_model",
+                    models.CharField(
+                        blank=True, help_text="Empty: every other model.", max_length=200, verbose_name="GPU model"
+                    ),
+                ),
+                ("first_day", models.DateField()),
+                (
+                    "price",
+                    models.DecimalField(
+                        decimal_places=4, max_digits=12, validators=[django.core.validators.MinValueValidator(0)]
+                    ),
+                ),
+                (
+                    "unbudgeted_price",
+                    models.DecimalField(
+                        decimal_places=4, max_digits=12, validators=[django.core.validators.MinValueValidator(0)]
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["gpu_model", "-first_day"],
+                "constraints": [models.UniqueConstraint(fields=("gpu_model", "first_day"), name="one_rate_per_day")],
+            },
         ),
         migrations.CreateModel(
             name="Review",
@@ -579,6 +871,53 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="StatementLine",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("month", models.DateField(db_index=True)),
+                ("ancestry", models.TextField()),
+                ("department", models.TextField()),
+                ("project", models.TextField()),
+                ("cost_code", models.CharField(blank=True, max_length=64)),
+                (
+                    "item",
+                    models.CharField(
+                        choices=[
+                            ("budgeted", "Budgeted time"),
+                            ("unbudgeted", "Unbudgeted time"),
+                            ("refund", "Time lost to node faults"),
+                            ("credit", "Credit"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("gpu_model", models.CharField(blank=True, max_length=200, verbose_name="GPU model")),
+                (
+                    "used_in",
+                    models.DateField(
+                        help_text="An earlier month marks use that reached the ledger after that one closed."
+                    ),
+                ),
+                ("gpu_seconds", models.BigIntegerField(default=0, verbose_name="GPU-seconds")),
+                (
+                    "price",
+                    models.DecimalField(
+                        decimal_places=4, help_text="Empty: a credit, or no rate.", max_digits=12, null=True
+                    ),
+                ),
+                ("amount", models.DecimalField(decimal_places=2, max_digits=20)),
+                ("note", models.CharField(blank=True, max_length=500)),
+            ],
+            options={
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("item__in", ["budgeted", "unbudgeted", "refund", "credit"])),
+                        name="statementline_item_is_known",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Token",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -704,12 +1043,18 @@ class Migration(migrations.Migration):
                 (
                     "cluster",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="charges", to="budgets.cluster"
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="charges",
+                        to="budgets.cluster",
                     ),
                 ),
             ],
             options={
-                "indexes": [models.Index(fields=["cluster", "ended_at"], name="budgets_cha_cluster_b53b23_idx")],
+                "indexes": [
+                    models.Index(fields=["cluster", "ended_at"], name="budgets_cha_cluster_b53b23_idx"),
+                    models.Index(fields=["cluster", "id"], name="budgets_cha_cluster_ae7484_idx"),
+                ],
                 "constraints": [
                     models.CheckConstraint(
                         condition=models.Q(("kind__in", ["protected", "ripe", "unbudgeted"])),
@@ -766,42 +1111,29 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
-        migrations.CreateModel(
-            name="Membership",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                (
-                    "role",
-                    models.CharField(
-                        choices=[("manager", "Manager"), ("member", "Member"), ("viewer", "Viewer")],
-                        default="member",
-                        max_length=16,
-                    ),
-                ),
-                (
-                    "budget",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="memberships", to="budgets.budget"
-                    ),
-                ),
-                (
-                    "user",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="memberships",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-            ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("budget", "user"), name="one_role_per_budget"),
-                    models.CheckConstraint(
-                        condition=models.Q(("role__in", ["manager", "member", "viewer"])),
-                        name="membership_role_is_known",
-                    ),
-                ],
-            },
+        migrations.AddConstraint(
+            model_name="destination",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("sealed_address", "")), fields=("user",), name="one_mailbox_each"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="identity",
+            constraint=models.UniqueConstraint(fields=("issuer", "subject"), name="one_user_per_identity"),
+        ),
+        migrations.AddConstraint(
+            model_name="membership",
+            constraint=models.UniqueConstraint(fields=("budget", "user"), name="one_role_per_budget"),
+        ),
+        migrations.AddConstraint(
+            model_name="membership",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("role__in", ["manager", "member", "viewer"])), name="membership_role_is_known"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="notice",
+            index=models.Index(condition=models.Q(("routed", False)), fields=["id"], name="notices_to_route"),
         ),
         migrations.AddConstraint(
             model_name="review",

@@ -468,6 +468,7 @@ class Migration(migrations.Migration):
                     models.PositiveSmallIntegerField(
                         default=2,
                         help_text="A node that falls sick again more often than this in the window is quarantined.",
+                        validators=[django.core.validators.MaxValueValidator(1000)],
                     ),
                 ),
                 (
@@ -488,6 +489,7 @@ class Migration(migrations.Migration):
                     models.PositiveSmallIntegerField(
                         default=10,
                         help_text="This many jobs in a row that fail at once on a node are a finding. 0: never.",
+                        validators=[django.core.validators.MaxValueValidator(1000)],
                     ),
                 ),
                 (
