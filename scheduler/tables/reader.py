@@ -12,10 +12,9 @@ from budgets import units
 from scheduler.tables import values
 from scheduler.tables.delimited import Grid, Record, text_grid
 from scheduler.tables.errors import Ambiguous, FileError, Skipped, quoted
+from scheduler.tables.formulas import unguard
 from scheduler.tables.header import Column, MissingColumns, known_keys, locate
 from scheduler.tables.source import Source
-from scheduler.tables.workbook import workbook_grid
-from scheduler.tables.writer import unguard
 
 T = TypeVar("T")
 Mend = Callable[[list[str]], list[str]]
@@ -83,7 +82,7 @@ class Table:
         return [*self.grid.notes, *self.skipped.sentences()]
 
     def _open(self) -> Grid:
-        read = workbook_grid if self.source.is_workbook else text_grid
+        read = _workbook_grid if self.source.is_workbook else text_grid
         if grid := read(self.source, known_keys(self._columns)):
             return grid
         if not self.source.is_workbook and not self.source.opening().strip():
@@ -155,6 +154,13 @@ class Table:
                     verdict = verdict or len(match[2] or "") > 3 or None
             self._serial[column] = verdict
         return self._serial[column]
+
+
+def _workbook_grid(source: Source, known: frozenset[str]) -> Grid | None:
+    # openpyxl brings numpy with it, and few of the processes that import this package ever meet a workbook.
+    from scheduler.tables.workbook import workbook_grid  # noqa: PLC0415
+
+    return workbook_grid(source, known)
 
 
 class Row:

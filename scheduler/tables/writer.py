@@ -2,18 +2,13 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import openpyxl
-from openpyxl.cell import WriteOnlyCell
-from openpyxl.styles import Font
-from openpyxl.utils import get_column_letter
+from scheduler.tables.formulas import guard
 
 Rows = Iterable[Sequence[object]]
 
@@ -21,10 +16,6 @@ CONTENT_TYPES = {
     "csv": "text/csv; charset=utf-8",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
-
-# Text that already starts with apostrophes gets one more, so that taking one off always restores it.
-_FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_table(path: Path, header: Sequence[str], rows: Rows) -> None:
@@ -55,10 +46,6 @@ def csv_lines(header: Sequence[str], rows: Rows) -> Iterator[str]:
         buffer.truncate()
 
 
-def unguard(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
-
-
 def _csv_value(value: object) -> object:
     match value:
         case bool():
@@ -70,30 +57,11 @@ def _csv_value(value: object) -> object:
         case datetime():
             return value.isoformat(timespec="seconds")
         case _:
-            return f"'{value}" if _FORMULA.match(str(value)) else value
+            return guard(str(value))
 
 
 def _xlsx(header: Sequence[str], rows: Rows) -> bytes:
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("fairhour")
-    sheet.freeze_panes = "A2"
-    titles = [_xlsx_cell(sheet, name) for name in header]
-    for place, title in enumerate(titles, 1):
-        title.font = Font(bold=True)
-        sheet.column_dimensions[get_column_letter(place)].width = 22
-    sheet.append(titles)
-    for row in rows:
-        sheet.append([_xlsx_cell(sheet, value) for value in row])
-    book.save(buffer := io.BytesIO())
-    return buffer.getvalue()
+    # openpyxl brings numpy with it, and few of the processes that import this package ever meet a workbook.
+    from scheduler.tables.workbook_writer import workbook_bytes  # noqa: PLC0415
 
-
-def _xlsx_cell(sheet: Any, value: object) -> Any:
-    if value is None or isinstance(value, int | float | Decimal):
-        return value
-    if isinstance(value, datetime):  # A workbook's dates have no zone.
-        return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
-    cell = WriteOnlyCell(sheet, _NOT_XML.sub("", str(value)))
-    cell.data_type = "s"  # openpyxl would store "=…" as a formula.
-    cell.quotePrefix = bool(_FORMULA.match(str(value)))  # It stays text after an edit, too.
-    return cell
+    return workbook_bytes(header, rows)
