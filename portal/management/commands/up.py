@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from django.conf import settings
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from portal.launcher import demo, local, services
@@ -32,7 +32,9 @@ class Command(base.Command):
         )
 
     def handle(self, port: int, emulate: str | None, no_executor: bool, listen: str, **options: Any) -> None:
-        emulate = emulate or (demo.LAYOUT if settings.DEMO else None)
+        if settings.DEMO and (emulate or no_executor):
+            raise CommandError("the demo brings its own nodes: leave out --emulate and --no-executor, or --demo")
+        emulate = demo.LAYOUT if settings.DEMO else emulate
         address = services.Address(listen, port)
         with ExitStack() as stack:
             stack.enter_context(local.only_one())

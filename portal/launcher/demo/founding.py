@@ -1,0 +1,67 @@
+"""The demo's tree, people and nodes."""
+
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from budgets import requests, shares, tree
+from budgets.models import Budget, Cluster, Role, User
+from portal.launcher import local
+from scheduler import clusters, reviewing
+from scheduler.models import Node
+
+NODES, GPUS = 4, 8
+NODE_NAMES = [f"node-{number}" for number in range(1, NODES + 1)]  # As the executor will name them.
+SHARES = {
+    "lab": 100,
+    "lab/language": 50,
+    "lab/language/pretrain": 60,
+    "lab/language/evals": 40,
+    "lab/perception": 50,
+    "lab/perception/video": 50,
+    "lab/perception/robotics": 50,
+}
+PROJECTS = [path for path in SHARES if path.count("/") == 2]
+LOGINS = {
+    "admin": {"is_superuser": True},
+    "manager": {},
+    "researcher": {},
+    "viewer": {},
+    "operator": {"is_operator": True},
+}
+ROLES = {"manager": Role.MANAGER, "researcher": Role.MEMBER, "viewer": Role.VIEWER}
+
+
+def members_of(project: str) -> list[str]:
+    """`researcher` works in every project. The others cannot sign in."""
+    return ["researcher", *(f"{project.rpartition('/')[2]}-{number}" for number in (1, 2))]
+
+
+def found(since: datetime) -> Cluster:
+    admin = local.admin()
+    cluster = clusters.create_cluster(admin, local.CLUSTER, "Pretend GPUs")
+    budgets: dict[str, Budget] = {}
+    for path in SHARES:
+        parent, _, name = path.rpartition("/")
+        budgets[path] = tree.create_budget(admin, name, budgets.get(parent))
+    for above in (None, *budgets.values()):
+        if children := {each.name: SHARES[each.path] for each in budgets.values() if each.parent == above}:
+            shares.allocate(admin, cluster, above, children, "The demo's opening shares")
+    cluster.allocations.update(created_at=since, starts_at=since)  # `allocate` never writes the past.
+
+    for username, role in ROLES.items():
+        tree.set_role(admin, budgets["lab"], User.objects.get(username=username), role)
+    for project in PROJECTS:
+        for username in members_of(project)[1:]:
+            tree.set_role(admin, budgets[project], User.objects.create_user(username), Role.MEMBER)
+    Node.objects.bulk_create(Node(name=name, cluster=cluster) for name in NODE_NAMES)
+    return cluster
+
+
+def raise_questions(cluster: Cluster, now: datetime) -> None:
+    """Leave `manager` a request to decide, and a review of the last week."""
+    budget, today = Budget.objects.get(path="lab/perception/video"), now.date()
+    why = "We retrain the video model for a deadline in ten days, and our jobs have been waiting."
+    asker = User.objects.get(username=members_of(budget.path)[1])
+    requests.ask(asker, cluster, budget, Decimal(15), why, ends_at=now + timedelta(days=10))
+    manager, parent = User.objects.get(username="manager"), Budget.objects.get(path="lab/language")
+    reviewing.open_review(manager, cluster, parent, today - timedelta(days=7), today - timedelta(days=1))
