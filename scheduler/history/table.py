@@ -43,6 +43,10 @@ _LENGTHS = {"elapsed": 1, "runtime": 1, "minutes": MINUTE, "hours": HOUR}
 _NO_VALUE = frozenset(["", "unknown", "none", "n/a", "na", "nan", "nat", "null", "-", "invalid"])
 _NO_LIMIT = _NO_VALUE | {"unlimited", "partition_limit"}
 _NAMED_STEPS = (".batch", ".extern", ".interactive")
+_NO_HEADER = (
+    "has no header that names its columns, and they are never guessed. From Slurm, export without -n or "
+    f"--noheader: {slurm.SACCT_COMMAND}. For another table, add a header, or name its columns with --column"
+)
 _THOUSANDS = re.compile(r"([0-9]{1,4}(?:\.[0-9]{1,2})?)K")  # How sacct prints 1024 nodes and more.
 
 
@@ -53,6 +57,8 @@ def table_records(source: Source, history: History, options: Options) -> Iterato
     from_slurm = any(name in table for name in ("tres", "gres", "requested"))
     if from_slurm:
         table.mend = Mender(table.header, table.grid.delimiter, set(table.places.values()))
+        if "id" not in table and "user" not in table:
+            history.notes.append("With neither JobID nor User, steps cannot be told from jobs: export with sacct -X")
     gpu_column = next(name for name in _GPU_COLUMNS if name in table)
     length_column = next((name for name in _LENGTHS if name in table), None)
     for row in table:
@@ -82,10 +88,7 @@ def _open(source: Source, options: Options) -> Table:
     except MissingColumns as error:
         if columns:
             raise
-        raise source.error(
-            "has no header that names its columns, and they are never guessed. From Slurm, export without -n or "
-            f"--noheader: {slurm.SACCT_COMMAND}. For another table, name its columns with --column"
-        ) from error
+        raise source.error(_NO_HEADER) from error
     taken = {table.places[name] for name in columns}
     table.places = {name: place for name, place in table.places.items() if name in columns or place not in taken}
     _check_columns(table)
@@ -101,18 +104,17 @@ def _check_columns(table: Table) -> None:
     mapping = "gpus=HEADING" if has_time else "runtime=HEADING"
     names = [name for name in table.header if name]
     if sum(key(name)[:1].isdigit() for name in names) > len(names) / 4:
-        cause = "has no header that names its columns"
-    else:
-        cause = f"has no column for {' or for '.join(lacks)}; its header has {quoted(', '.join(names), 200)}"
+        raise table.source.error(_NO_HEADER)
     raise table.source.error(
-        f"{cause}. From Slurm, export with: {slurm.SACCT_COMMAND}. For another table, use --column {mapping}"
+        f"has no column for {' or for '.join(lacks)}; its header has {quoted(', '.join(names), 200)}. "
+        f"From Slurm, export with: {slurm.SACCT_COMMAND}. For another table, use --column {mapping}"
     )
 
 
 def _is_step(row: Row, from_slurm: bool) -> bool:
     job, has_no_user = row.raw("id").strip(), "user" in row.table and not row.raw("user").strip()
     if from_slurm:  # A spreadsheet turns step 2.0 into the number 2, but a step still has no user.
-        return "." in job.partition("[")[0] or (job[:1].isdigit() and has_no_user)
+        return "." in job.partition("[")[0] or (has_no_user and (job[:1].isdigit() or "id" not in row.table))
     return job.endswith(_NAMED_STEPS) or ("." in job and has_no_user)
 
 
@@ -132,6 +134,8 @@ def _record(row: Row, gpu_column: str, length_column: str | None) -> Record:
     nodes = _nodes(row)
     if not seconds and gpu_column == "tres" and not row.get("tres"):
         start = None  # Older Slurm gives a job cancelled while it waited a start, equal to its end.
+    if start is None and not seconds and not any(map(row.get, ("id", "user", "account", "submit"))):
+        raise row.error("it names no job, user, account or time")
     submit = _moment(row, "eligible")
     return Record(
         job=job,

@@ -7,7 +7,9 @@ from scheduler.imports.lab import DEEPEST_TREE, DIRECT_PROJECT, MOST_ENTRIES, La
 from scheduler.tables import Column, Source, Table
 from scheduler.tables.errors import quoted
 
-DUMP_LINE = re.compile(r"^ *(Cluster|Parent|Account|User) +- +(?:'([^'\n]*)'|\"([^\"\n]*)\"|([^:'\"\n]+))", re.I | re.M)
+DUMP_LINE = re.compile(
+    r"^ *(QOS|Cluster|Parent|Account|User) +- +(?:'([^'\n]*)'|\"([^\"\n]*)\"|([^:'\"\n]+))", re.I | re.M
+)
 SSHARE_COLUMNS = [
     Column("Account"),
     Column("RawShares"),
@@ -27,7 +29,7 @@ class Account:
     origin: Origin
     weight: int | None = 1
     description: str | None = None
-    depth: int = 0
+    path: str = ""
     children: list["Account"] = field(default_factory=list)
     users: dict[str, tuple[int | None, Origin]] = field(default_factory=dict)
 
@@ -37,6 +39,7 @@ class Tree:
         self.root = Account("root", Origin(source.name, None))
         self.accounts = {"root": self.root}
         self.defaults: dict[str, str] = {}
+        self.coordinators: dict[tuple[str, str], Origin] = {}  # By account and user.
 
     def add(self, parent: Account, account: Account) -> None:
         if account.name in self.accounts:
@@ -45,8 +48,8 @@ class Tree:
             )
         if "/" in account.name or not account.name:
             raise account.origin.error(f"{quoted(account.name)} is not an account's name")
-        account.depth = parent.depth + 1
-        if account.depth >= DEEPEST_TREE or len(self.accounts) > MOST_ENTRIES:
+        account.path = f"{parent.path}/{account.name}".lstrip("/")
+        if account.path.count("/") + 1 >= DEEPEST_TREE or len(self.accounts) > MOST_ENTRIES:
             raise account.origin.error(f"over the limit of {DEEPEST_TREE} levels or {MOST_ENTRIES:,} accounts")
         parent.children.append(account)
         self.accounts[account.name] = account
@@ -60,6 +63,9 @@ def read_dump(source: Source, lab: Lab) -> None:
         if not line or line.startswith(("#", "```")):
             continue
         kind, name, options = _dump_line(line, origin)
+        if kind == "qos":
+            lab.leave_out("QOS definitions", name)
+            continue
         weight = _weight(options.pop("fairshare", ("", "1"))[1], origin)
         if kind == "parent":
             if name not in tree.accounts:
@@ -70,7 +76,10 @@ def read_dump(source: Source, lab: Lab) -> None:
             tree.add(parent, Account(name, origin, weight, None if description == name else description))
         elif kind == "user":
             parent.users[name] = weight, origin
-            tree.defaults[name] = options.pop("defaultaccount", ("", ""))[1]
+            if default := options.pop("defaultaccount", ("", ""))[1]:
+                tree.defaults[name] = default
+            for account in filter(None, options.pop("coordinator", ("", ""))[1].split(",")):
+                tree.coordinators[account, name] = origin
         for setting, _ in options.values():
             lab.leave_out(setting, name)
     _plant(tree, source, lab)
@@ -111,7 +120,7 @@ def _dump_line(line: str, origin: Origin) -> tuple[str, str, dict[str, tuple[str
     """The kind, the name, and each option's spelling and value by its name in lower case."""
     head = DUMP_LINE.match(line.replace("\t", " "))
     if not head or len(line) > 10_000:
-        raise origin.error(f"{quoted(line)} is not a Cluster, Parent, Account or User line of sacctmgr dump")
+        raise origin.error(f"{quoted(line)} is not a QOS, Cluster, Parent, Account or User line of sacctmgr dump")
     options, place = {}, head.end()
     while place < len(line):
         if not (option := _OPTION.match(line, place)):
@@ -124,9 +133,9 @@ def _dump_line(line: str, origin: Origin) -> tuple[str, str, dict[str, tuple[str
 def _weight(text: str, origin: Origin) -> int | None:
     if text.lower() in _PARENTS_SHARE:
         return None
-    if not re.fullmatch(r"[0-9]{1,10}", text):
+    if not (whole := re.fullmatch(r"([0-9]{1,10})(?:[.,]0{1,2})?", text)):
         raise origin.error(f'the fair share {quoted(text)} is neither a whole number nor "parent"')
-    return int(text)
+    return int(whole[1])
 
 
 def _plant(tree: Tree, source: Source, lab: Lab) -> None:
@@ -135,21 +144,26 @@ def _plant(tree: Tree, source: Source, lab: Lab) -> None:
     if not tree.root.children and not tree.root.users:
         raise source.error("lists no account")
     projects: dict[str, str] = {}
-    _plant_below(tree.root, "", lab, projects)
+    _plant_below(tree.root, lab, projects)
     for name, account in tree.accounts.items():
         for user, (_, origin) in account.users.items():
             put(lab.roles, (projects[name], user), origin)
             put(lab.users, user, origin, usual_account=user, default_project=projects.get(tree.defaults.get(user, "")))
         if len({weight for weight, _ in account.users.values()}) > 1:
             lab.leave_out("Users' own Fairshare: the members of a project take equal turns", name)
+    for (name, user), origin in tree.coordinators.items():
+        if name in tree.accounts and name != "root" and user in lab.users:
+            put(lab.roles, (tree.accounts[name].path, user), origin, role="manager")
+        else:
+            lab.leave_out("Coordinator of root, or of an account that is not in the file", user)
 
 
-def _plant_below(account: Account, path: str, lab: Lab, projects: dict[str, str]) -> None:
+def _plant_below(account: Account, lab: Lab, projects: dict[str, str]) -> None:
     """`projects` gathers where the users of each account end up."""
-    if path and not account.children:
-        projects[account.name] = path
+    if account.path and not account.children:
+        projects[account.name] = account.path
         return
-    prefix = f"{path}/" if path else ""
+    prefix = f"{account.path}/" if account.path else ""
     weights = {child.name: _effective_weight(child, lab) for child in account.children}
     direct = DIRECT_PROJECT
     if account.users:
@@ -159,8 +173,8 @@ def _plant_below(account: Account, path: str, lab: Lab, projects: dict[str, str]
         lab.notes.append(f"The account {account.name} has users of its own: they get the project {prefix}{direct}")
     shares = percents(weights)
     for child in account.children:
-        lab.add_budget(prefix + child.name, child.origin, share=shares[child.name], description=child.description)
-        _plant_below(child, prefix + child.name, lab, projects)
+        lab.add_budget(child.path, child.origin, share=shares[child.name], description=child.description)
+        _plant_below(child, lab, projects)
     if account.users:
         lab.add_budget(prefix + direct, account.origin, share=shares[direct])
 

@@ -7,9 +7,9 @@ from decimal import ROUND_DOWN, Decimal
 from typing import TypeVar
 
 from budgets.units import parse_megabytes
-from scheduler.imports import hostlist
+from scheduler import hostlist
 from scheduler.imports.lab import DEEPEST_TREE, FINEST_SHARE, MOST_ENTRIES, Lab, Origin, put
-from scheduler.imports.slurm_conf import gpus_and_model
+from scheduler.imports.slurm_conf import gpus_and_model, parse_labels
 from scheduler.tables import Column, Row, Source, Table, values
 from scheduler.tables.errors import quoted
 from scheduler.tables.header import key
@@ -86,7 +86,8 @@ def read_nodes(source: Source, lab: Lab) -> None:
         origin, names = Origin(source.name, row.line), row.parse("name", hostlist.expand)
         if (named := named + len(names)) > 4 * MOST_ENTRIES:
             raise row.error(f"over the limit of {MOST_ENTRIES:,} nodes")
-        labels = _labels(row.get("labels")) | {name: row.get(name) for name in ("rack", "block") if row.get(name)}
+        labels = parse_labels(row.get("labels"))
+        labels |= {name: row.get(name) for name in ("rack", "block") if row.get(name)}
         if "gpus" not in table and "gres" not in table:
             for name in names:
                 put(lab.places, name, origin, labels=labels)
@@ -184,11 +185,6 @@ def _refuse_fractions(table: Table, rows: list[Row], paths: list[str]) -> None:
             "the shares add up to no more than 1, so they could be fractions or percentages: "
             'write 60 or 60% for sixty percent, or name the column "share %"'
         )
-
-
-def _labels(text: str) -> dict[str, str]:
-    pairs = (label.partition("=") for label in re.split("[,;]", text) if label.strip())
-    return {name.strip(): value.strip() if equals else "true" for name, equals, value in pairs}
 
 
 def _memory(row: Row) -> int | None:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from math import prod
 
+from scheduler import hostlist
 from scheduler.history.slurm import gres_gpus
-from scheduler.imports import hostlist
 from scheduler.imports.lab import MOST_ENTRIES, Lab, Origin, put
 from scheduler.tables import Source
 from scheduler.tables.errors import quoted, some
@@ -18,6 +18,7 @@ Settings = dict[str, str]  # By name in lower case.
 _SETTING = re.compile(r'(?<!\S)([A-Za-z]\w*)\+?=(?:"([^"]*)"|(\S*))')
 _LAYOUT = ("boards", "socketsperboard", "sockets", "corespersocket", "threadspercore")
 _NODE_KEYS = {"nodename", "gres", "cpus", "procs", "realmemory", "feature", "features", *_LAYOUT}
+_GRES_CONF_KEYS = {"name", "autodetect"}
 _SET_BY_HAND = {
     "prioritydecayhalflife": "the half-life of usage",
     "preemptexempttime": "the bounds of the minimum runtime",
@@ -40,6 +41,9 @@ def read_conf(source: Source, lab: Lab) -> None:
         found = _SETTING.findall(line)
         settings = {name.lower(): in_quotes or bare for name, in_quotes, bare in found}
         kind, name = next(iter(settings.items()))
+        if kind == "nodename" and settings.keys() & _GRES_CONF_KEYS:
+            lab.leave_out("gres.conf: GPUs are counted from slurm.conf, and each executor finds its devices", name)
+            continue
         with origin.blamed():
             hosts = _hosts(kind, settings)
             if (named := named + len(hosts)) > 4 * MOST_ENTRIES:
@@ -88,7 +92,7 @@ def add_nodes(names: list[str], settings: Settings, origin: Origin, lab: Lab) ->
     counted = next(([key] for key in ("cpus", "procs") if key in settings), [*sockets, *_LAYOUT[3:]])
     cpus = [_count(settings, key) for key in counted if key in settings]
     features = settings.get("features") or settings.get("feature") or ""
-    labels = {feature: "true" for feature in features.split(",") if feature not in ("", "(null)")}
+    labels = parse_labels(features.replace("(null)", ""))
     for name in names:
         put(
             lab.nodes,
@@ -100,6 +104,12 @@ def add_nodes(names: list[str], settings: Settings, origin: Origin, lab: Lab) ->
             memory_mb=_count(settings, "realmemory") if "realmemory" in settings else None,
             labels=labels or None,
         )
+
+
+def parse_labels(text: str) -> dict[str, str]:
+    """From "rack=r1,ib". A bare name has the value "true"."""
+    pairs = (label.partition("=") for label in re.split("[,;]", text) if label.strip())
+    return {name.strip(): value.strip() if equals else "true" for name, equals, value in pairs}
 
 
 def gpus_and_model(gres: str, node: str, lab: Lab) -> tuple[int, str | None]:

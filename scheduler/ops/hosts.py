@@ -1,24 +1,27 @@
 """Sets of nodes as people write them: "n[001-016],gpu7", or a rack."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
 from budgets.errors import Invalid
 from budgets.models import Cluster
-from scheduler.imports import hostlist
+from scheduler import hostlist
 from scheduler.models import Node
 
 LONGEST_LIST = 100_000  # Characters.
 RACK = "rack"
+_LONG_NUMBER = re.compile(r"[0-9]{10}")  # Too long to be read back from a range.
 
 
 def fold(nodes: Iterable[Node | str]) -> str:
     names = sorted({str(node) for node in nodes})
-    try:
-        return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
-    except (NodeSetException, ValueError):  # Such as a number too large for a range.
-        return ",".join(names)
+    if not any(map(_LONG_NUMBER.search, names)):
+        with suppress(NodeSetException, ValueError):
+            return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
+    return ",".join(names)
 
 
 def select(cluster: Cluster, hosts: str = "", rack: str = "") -> list[Node]:

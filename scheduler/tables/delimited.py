@@ -84,9 +84,10 @@ def _unquote(text: str, delimiter: str) -> list[str] | None:
     """The cells of one row of CSV, or None if its quotes are not those of CSV."""
     if len(delimiter) > 1:
         return None
+    padded = ' "' in text  # Spaces are otherwise kept: sshare's tree is in its indentation.
     for candidate in (text, re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text)):
         try:
-            return next(csv.reader([candidate], delimiter=delimiter, skipinitialspace=True, strict=True))
+            return next(csv.reader([candidate], delimiter=delimiter, skipinitialspace=padded, strict=True))
         except csv.Error:
             continue
     return None

@@ -18,6 +18,7 @@ SERIAL_DAYS = (32874, 73051)  # 1990 to 2100, as spreadsheets count days.
 SLASHED_DATE = re.compile(r"([0-9]{1,2})([/.-])([0-9]{1,2})\2([0-9]{4}|[0-9]{2})(?![0-9])")
 
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+_NUMERIC = re.compile(r"[0-9][0-9., '’]*(?:[eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"([+-]?[1-9][0-9]{0,2}([,. '’])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?")
 _ONE_GROUP = re.compile(r"[+-]?[1-9][0-9]{0,2}([,.])[0-9]{3}")
 _SPELLED_DATE = re.compile(r"[0-9]{4}[/.-][0-9]{1,2}[/.-][0-9]|(?=.*[0-9]{4}).*[A-Za-z]{3}|[0-9]{1,2}-[A-Za-z]{3}-")
@@ -68,7 +69,8 @@ def boolean(text: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    return not text.strip("0123456789.,+eE '’\u00a0\u202f") and text[0].isdigit() and not SLASHED_DATE.match(text)
+    """Whether it is for `number` to read, where a date, a duration or a size could stand too."""
+    return bool(_NUMERIC.fullmatch(unicodedata.normalize("NFKC", text))) and not SLASHED_DATE.match(text)
 
 
 def counted_moment(count: Decimal, zone: tzinfo, serial: bool) -> int:

@@ -58,6 +58,18 @@ def test_every_form_of_export_reads_the_same(form):
     assert analysis_of(FORMS[form]) == analysis_of(SACCT)
 
 
+def test_with_no_job_id_a_step_is_known_by_having_no_user():
+    analysis = analysis_of("User|Elapsed|AllocTRES\nada|00:00:05|gres/gpu=2\n|00:00:05|gres/gpu=2\n")
+    assert (analysis.jobs, analysis.steps, analysis.gpu_seconds) == (1, 1, 10)
+    assert "steps cannot be told from jobs" in analysis_of("Account|Elapsed|AllocTRES\nllm|5|gres/gpu=2\n").notes[0]
+
+
+def test_a_row_that_says_nothing_is_not_a_job():
+    analysis = analysis_of(SACCT + "||||||||||-|\n")
+    assert analysis.jobs == analysis_of(SACCT).jobs
+    assert analysis.notes == ["Skipped 1 row (line 11): it names no job, user, account or time"]
+
+
 def test_overlapping_exports_count_each_attempt_once_at_its_longest():
     analysis = analysis_of(SACCT.replace("Unknown|02:00:00", "Unknown|00:10:00") + SACCT)
     assert replace(analysis, notes=[], steps=1, skipped_rows=0) == analysis_of(SACCT)

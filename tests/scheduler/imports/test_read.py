@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.imports.hostlist import expand
+from scheduler.hostlist import expand
 from scheduler.imports.lab import percents
 from scheduler.tables import FileError
 from tests.scheduler.history.cases import SACCT, sacct_json
@@ -27,9 +27,19 @@ def values(entries, name=None):
     return {key: entry.values.get(name) if name else entry.values for key, entry in entries.items()}
 
 
-@pytest.mark.parametrize("content", [DUMP, DUMP.replace("\n", "\r\n").encode("utf-16"), SSHARE, SHEET], ids=len)
-def test_the_tree_its_shares_and_its_members(content):
-    lab = lab_of(content)
+TREES = {
+    "a dump": DUMP,
+    "a dump saved on Windows": DUMP.replace("\n", "\r\n").encode("utf-16"),
+    "a dump that starts with its QOS": f"QOS - 'normal':Description='Normal QOS default':Priority=10\n{DUMP}",
+    "sshare": SSHARE,
+    "sshare through a spreadsheet": SSHARE.replace("|", ",").replace(",9", ',"9"').replace(",300", ",300.0"),
+    "a sheet": SHEET,
+}
+
+
+@pytest.mark.parametrize("form", TREES)
+def test_the_tree_its_shares_and_its_members(form):
+    lab = lab_of(TREES[form])
     assert values(lab.budgets, "share") == SHARES
     assert set(lab.roles) == ROLES
 
@@ -45,6 +55,16 @@ def test_a_dump_gives_details_and_lists_what_has_no_counterpart():
         "The user root, and its share",
         "Users' own Fairshare: the members of a project take equal turns (vision)",
     ]
+
+
+def test_a_coordinator_becomes_a_manager():
+    lab = lab_of(DUMP.replace("User - 'bo':", "User - 'bo':Coordinator='research,vision,root':"))
+    assert {pair for pair, role in values(lab.roles, "role").items() if role} == {
+        ("research", "bo"),
+        ("research/vision", "bo"),
+    }
+    assert lab.roles["research", "bo"].values == {"role": "manager"}
+    assert lab.settings_left_out()[-1].startswith("Coordinator of root")
 
 
 def test_an_account_that_takes_its_parents_share_weighs_what_its_children_do():
@@ -77,6 +97,16 @@ def test_slurm_conf_lists_the_rest_without_its_secrets():
         "PartitionName (batch)",
     ]
     assert lab.notes == ['file1, line 4: "Include /etc/slurm/more.conf" is not followed: import that file too']
+
+
+def test_gres_conf_takes_no_gpus_away():
+    lab = lab_of(SLURM_CONF, "NodeName=gpu09 Name=gpu File=/dev/nvidia[0-7]\nNodeName=gpu10 AutoDetect=nvml\n")
+    assert values(lab.nodes) == values(lab_of(SLURM_CONF).nodes)
+    assert lab.settings_left_out()[-1].startswith("gres.conf")
+
+
+def test_a_feature_may_have_a_value():
+    assert values(lab_of("NodeName=n1 Features=ib,mig=off").nodes, "labels") == {"n1": {"ib": "true", "mig": "off"}}
 
 
 def test_racks():

@@ -1,11 +1,15 @@
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from budgets.errors import Invalid
-from scheduler.imports.hostlist import expand
+from scheduler.hostlist import expand
 from scheduler.models import Node
 from scheduler.ops import hosts
+from tests.support import ROOT
 
 NAMES = st.from_regex(r"\A(n|r[12]-n|10\.0\.0\.|)[0-9]{1,3}(\.lab|)\Z") | st.from_regex(
     r"\A[a-z0-9][a-z0-9._-]{0,30}\Z"
@@ -39,3 +43,8 @@ def test_nodes_are_chosen_by_list_and_by_rack(lab):
     ]:
         with pytest.raises(Invalid, match=words):
             hosts.select(lab.cluster, text, rack)
+
+
+def test_host_lists_bring_no_spreadsheet_library_into_the_cycle():
+    script = "import sys, scheduler.hostlist; print({'openpyxl', 'numpy', 'scheduler.tables'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "set()\n"

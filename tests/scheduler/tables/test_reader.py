@@ -148,7 +148,7 @@ def test_a_comma_between_values_makes_a_comma_within_one_a_thousands_mark():
 
 
 def test_durations():
-    assert cells("duration", "5400", "1h30m", "01:30:00", "5.4e3", "5400,0") == [5400] * 5
+    assert cells("duration", "5400", "1h30m", "01:30:00", "5.4e3", "54000E-01", "5400,0", "５４００") == [5400] * 7
     book = workbook([["value"], [timedelta(hours=30)], [datetime(2025, 1, 31, 1, 30, tzinfo=UTC).time()]])
     assert [row.duration("value") for row in Table(source(book), [Column("value")])] == [108000, 5400]
 

@@ -10,5 +10,5 @@ def test_openpyxl_and_numpy_stay_unloaded_until_a_workbook_is_met():
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[3], text=True).split()
-    assert "scheduler.imports.hostlist" in loaded
+    assert "scheduler.tables.reader" in loaded
     assert not {"openpyxl", "numpy"} & set(loaded)
