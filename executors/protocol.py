@@ -24,9 +24,10 @@ LOGS_PATH = "/api/v1/executor/logs/"
 ENROL_PATH = "/api/v1/executor/enrol/"
 RELAY_PATH = "/relay/"
 
-# Celery tasks that an executor serves. Each takes one attempt id, and only makes it sync at once.
+# Celery tasks that an executor serves. Each takes one id, of an attempt or a repair, and only makes it sync at once.
 LAUNCH_TASK = "executors.launch"
 DRAIN_TASK = "executors.drain"
+REPAIR_TASK = "executors.repair"
 QUEUE = "executor"
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
@@ -48,6 +49,7 @@ class Ability(StrEnum):
     GANGS = "gangs"
     IMAGE = "image"
     NO_IMAGE = "no_image"
+    MOUNTS = "mounts"
     OUTPUT_FILE = "output_file"
     SLURM_STAND_INS = "slurm_stand_ins"
 
@@ -139,6 +141,7 @@ class Report(Message, kw_only=True):
     abilities: list[str]
     nodes: list[NodeReport]
     ranks: list[RankReport]  # Every rank in the journal. An exited one stays until `Orders` omit it.
+    outage: str = ""  # Why the back end has not answered for a while. The nodes and ranks are then as last seen.
 
 
 class Launch(Message, kw_only=True):

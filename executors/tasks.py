@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from executors.broker import executor_prefix, make_app
-from executors.protocol import DRAIN_TASK, LAUNCH_TASK, QUEUE
+from executors.protocol import DRAIN_TASK, LAUNCH_TASK, QUEUE, REPAIR_TASK
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +21,10 @@ def start_worker(name: str, broker_url: str, sync: Callable[[], None]) -> None:
 
     @app.task(name=DRAIN_TASK, shared=False)
     def drain(attempt_id: int) -> None:
+        sync()
+
+    @app.task(name=REPAIR_TASK, shared=False)
+    def repair(order_id: int) -> None:
         sync()
 
     def work() -> None:

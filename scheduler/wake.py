@@ -10,7 +10,8 @@ from django.conf import settings
 from django.db import transaction
 
 from executors import broker
-from scheduler.models import CycleState, Rank, RankPhase
+from executors.protocol import REPAIR_TASK
+from scheduler.models import CycleState, Node, Rank, RankPhase
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,12 @@ def executors(task: str, attempt_ids: Collection[int]) -> None:
     """Wake, once each, the executors that serve these attempts."""
     if attempt_ids:
         transaction.on_commit(partial(_wake_executors, task, attempt_ids), robust=True)
+
+
+def repairer(node: Node, order_id: int) -> None:
+    if node.executor:
+        send = partial(broker.wake, settings.BROKER_URL, node.executor.name, REPAIR_TASK, order_id)
+        transaction.on_commit(send, robust=True)
 
 
 def _want_cycle(cluster_id: int) -> None:

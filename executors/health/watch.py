@@ -60,6 +60,11 @@ class Health:
         steps = [step.name for step in self._config.repair]
         return replace(report, findings=node.findings.all(), repair_steps=steps, repair=repair)
 
+    def catch_up(self, node: str) -> None:
+        """Read the kernel's log now, so that a job which an Xid has killed is not reported before the Xid is."""
+        if node in self._nodes:
+            self._nodes[node].read_log()
+
     def synced(self, carried: Iterable[NodeReport], orders: Iterable[NodeOrder]) -> None:
         """The portal has answered the report of `carried` with `orders`."""
         for report in carried:

@@ -6,8 +6,8 @@ from budgets import audit
 from budgets.models import Cluster
 from executors.protocol import DRAIN_TASK
 from scheduler import drains, transitions, wake
-from scheduler.models import Attempt, CycleState, DrainKind, Ending, NodeState, RankPhase
-from scheduler.ops import calls
+from scheduler.models import Attempt, CycleState, Ending, NodeState, RankPhase
+from scheduler.ops import calls, repairs
 
 
 def review(state: CycleState, awake_since: datetime, now: datetime) -> None:
@@ -45,7 +45,7 @@ def _mark_down(cluster: Cluster, silent_since: datetime, now: datetime) -> None:
             if node.retired:
                 continue
             audit.record(None, "node.down", node, before=before, after=node.state)
-            if not drains.open_drains(node).exclude(kind=DrainKind.HEALTH).exists():  # Else a person knows of it.
+            if not drains.open_drains(node).exclude(pk__in=repairs.automatic()).exists():  # Else a person knows of it.
                 calls.call(node, "is down", f"It was last heard from at {node.seen_at:%Y-%m-%d %H:%M:%S} UTC.")
 
 

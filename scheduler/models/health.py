@@ -9,6 +9,7 @@ from budgets.units import DAY, MINUTE
 from scheduler.models.nodes import Drain, Node
 
 _PERCENT = [MinValueValidator(0), MaxValueValidator(100)]
+_COUNT = [MaxValueValidator(1000)]
 
 
 class OpsSettings(models.Model):
@@ -30,14 +31,18 @@ class OpsSettings(models.Model):
         help_text="A node that has not reported the result of a repair step by then is quarantined.",
     )
     relapse_limit = models.PositiveSmallIntegerField(
-        default=2, help_text="A node that falls sick again more often than this in the window is quarantined."
+        default=2,
+        validators=_COUNT,
+        help_text="A node that falls sick again more often than this in the window is quarantined.",
     )
     relapse_window = SecondsField(default=DAY, help_text="For how long a return to service counts towards relapses.")
     call_interval = SecondsField(
         default=10 * MINUTE, help_text="After a call to ops, further ones are gathered for this long and sent as one."
     )
     failing_jobs = models.PositiveSmallIntegerField(
-        default=10, help_text="This many jobs in a row that fail at once on a node are a finding. 0: never."
+        default=10,
+        validators=_COUNT,
+        help_text="This many jobs in a row that fail at once on a node are a finding. 0: never.",
     )
     failing_within = SecondsField(default=30, help_text="A job that fails this soon after its start failed at once.")
     idle_limit = SecondsField(

@@ -21,9 +21,9 @@ def review(cluster: Cluster, awake_since: datetime, now: datetime) -> None:
     if not _has_work(cluster, now):
         return
     settings = settings_of(cluster.pk)
-    repairs.review(settings, awake_since, now)
     findings.admit_waiting(settings, now)
     maintenance.review(cluster, now)
+    repairs.review(settings, awake_since, now)
     calls.send(settings, now)
 
 

@@ -2,13 +2,13 @@
 
 from datetime import datetime, timedelta
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet, prefetch_related_objects
 
 from budgets import audit
 from budgets.units import format_duration
 from executors.protocol import RepairReport, RepairState
-from scheduler import drains
-from scheduler.models import Drain, DrainKind, Node, NodeState, OpsSettings, Repair
+from scheduler import drains, wake
+from scheduler.models import Drain, DrainKind, Finding, Node, NodeState, OpsSettings, Repair
 
 KINDS = (DrainKind.HEALTH, DrainKind.MAINTENANCE)
 LONGEST_DETAIL = 2000
@@ -23,8 +23,8 @@ def review(settings: OpsSettings, awake_since: datetime, now: datetime) -> None:
             detail = f"The step {repair.step} gave no result in {format_duration(settings.repair_deadline)}."
             _end(repair, False, detail, now)
             drains.quarantine(repair.drain.node, detail, now)
-    in_hand = _automatic().filter(node__cluster_id=settings.pk, node__state__in=[NodeState.DRAINING, NodeState.DRAINED])
-    for drain in in_hand.select_related("node", "maintenance"):
+    in_hand = automatic().filter(node__cluster_id=settings.pk, node__state__in=[NodeState.DRAINING, NodeState.DRAINED])
+    for drain in _with_history(in_hand, settings):
         _advance(drain, settings, now)
 
 
@@ -41,11 +41,26 @@ def take_in(node: Node, report: RepairReport | None, settings: OpsSettings, now:
     else:
         _end(repair, report.state is RepairState.HEALTHY, report.detail[:LONGEST_DETAIL], now)
     drains.settle(repair.drain.node, now)
-    _advance(repair.drain, settings, now)
+    for drain in _with_history(Drain.objects.filter(pk=repair.drain_id), settings):
+        _advance(drain, settings, now)
 
 
-def _automatic() -> QuerySet[Drain]:
+def automatic() -> QuerySet[Drain]:
+    """The open drains that end without a person."""
     return Drain.objects.filter(Q(kind=DrainKind.HEALTH) | Q(maintenance__step__gt=""), ended_at=None)
+
+
+def _with_history(chosen: QuerySet[Drain], settings: OpsSettings) -> list[Drain]:
+    """Reads all that `_advance` weighs, so that a node which only waits, perhaps for hours, costs a cycle no query."""
+    standing = Finding.objects.filter(Q(event=True) | Q(cleared_at=None), drain=OuterRef("pk"))
+    by_hand = Drain.objects.filter(node=OuterRef("node"), ended_at=None).exclude(pk__in=automatic())
+    found = chosen.annotate(fault_stands=Exists(standing), out_by_hand=Exists(by_hand))
+    in_hand = list(found.select_related("node", "maintenance"))
+    if in_hand:
+        since = min(drain.started_at for drain in in_hand) - timedelta(seconds=settings.relapse_window)
+        returns = Drain.objects.filter(kind=DrainKind.HEALTH, ended_at__gt=since).order_by("-pk")
+        prefetch_related_objects(in_hand, "repairs", Prefetch("node__drains", returns, "returns"))
+    return in_hand
 
 
 def _advance(drain: Drain, settings: OpsSettings, now: datetime) -> None:
@@ -63,27 +78,33 @@ def _advance(drain: Drain, settings: OpsSettings, now: datetime) -> None:
         if (step := _next_step(drain, tried, settings)) is None:
             drains.quarantine(node, _why_nothing_is_left(drain, tried), now)
         elif not settings.repairs_paused:
-            Repair.objects.create(drain=drain, step=step, started_at=now)
-            drains.settle(node, now)
-            audit.record(None, "node.repair", node, reason=drain.reason, after={"step": step})
+            _begin(drain, step, now)
+
+
+def _begin(drain: Drain, step: str, now: datetime) -> None:
+    if Node.objects.filter(
+        pk=drain.node_id, state=NodeState.DRAINED
+    ).exists():  # Its other drain may have got in first.
+        repair = Repair.objects.create(drain=drain, step=step, started_at=now)
+        wake.repairer(drain.node, repair.order)
+        drains.settle(drain.node, now)
+        audit.record(None, "node.repair", drain.node, reason=drain.reason, after={"step": step})
 
 
 def _has_passed(drain: Drain) -> bool:
     """An event never passes: only a repair answers it."""
-    return drain.kind == DrainKind.HEALTH and not drain.findings.filter(Q(event=True) | Q(cleared_at=None)).exists()
+    return drain.kind == DrainKind.HEALTH and not vars(drain)["fault_stands"]
 
 
 def _may_repair(drain: Drain) -> bool:
     """Only an empty node, and never under the hands of somebody who has taken it out for their own work."""
-    if not Node.objects.filter(pk=drain.node_id, state=NodeState.DRAINED).exists():
-        return False
-    return not drains.open_drains(drain.node).exclude(pk__in=_automatic()).exists()
+    return drain.node.state == NodeState.DRAINED and not vars(drain)["out_by_hand"]
 
 
 def _relapses(drain: Drain, settings: OpsSettings) -> list[Drain]:
     """The node's recent returns to service, latest first, back to the last one that a person made."""
     since = drain.started_at - timedelta(seconds=settings.relapse_window)
-    earlier = list(drain.node.drains.filter(kind=DrainKind.HEALTH, ended_at__gt=since).order_by("-pk"))
+    earlier = [each for each in vars(drain.node)["returns"] if each.ended_at > since]
     return earlier[: next((place for place, each in enumerate(earlier) if each.ended_by_id), None)]
 
 

@@ -83,6 +83,8 @@ class Process(Backend):
             if sweep or rank.folder.name in changed:
                 rank.refresh()
                 rank.report = replace(rank.report, activity=self._activity(rank))
+                if rank.report.exit_code:
+                    self._health.catch_up(rank.facts.get("node", ""))
         return {key: rank.report for key, rank in self._ranks.items()}
 
     def stop(self, key: Key, stop: Stop) -> None:

@@ -7,7 +7,7 @@ from budgets.models import Topic
 from scheduler import drains
 from scheduler.ops import hosts, maintenance
 from tests.lab import START
-from tests.scheduler.ops.support import notices, ordered, repair_fails, repair_works, report, running, states
+from tests.scheduler.ops.support import node_of, notices, ordered, repair_fails, repair_works, report, running, states
 
 IN_TWO_HOURS = START + timedelta(hours=2)
 
@@ -120,3 +120,13 @@ def test_bad_plans_are_refused_with_their_cause(lab):
             plan(lab, **fields)
     with pytest.raises(Forbidden):
         maintenance.plan(lab.manager, [lab.node("n1")], "Mine", duration=60)
+
+
+def test_a_node_that_dies_before_its_step_calls_a_person(lab):
+    node = node_of(running(lab, min_runtime=7200))
+    report(lab, node, repair_steps=["update"])
+    maintenance.plan(lab.operator, [lab.node(node)], "Driver", at_once=1, step="update")
+    lab.settle()
+    lab.executors[node].silent = True
+    lab.wait(301)
+    assert [each.subject for each in notices()] == [f"{node} is down"]

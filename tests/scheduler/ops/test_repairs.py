@@ -1,9 +1,12 @@
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from budgets.errors import Conflict
 from executors.protocol import Finding, RepairReport, RepairState
 from scheduler import drains
-from scheduler.ops import settings
+from scheduler.ops import loop, settings
+from tests.lab import START
 from tests.scheduler.ops.support import (
     configure,
     fall_sick,
@@ -14,6 +17,7 @@ from tests.scheduler.ops.support import (
     repair_works,
     report,
     running,
+    states,
 )
 
 
@@ -132,3 +136,18 @@ def test_while_repairs_are_paused_a_sick_node_only_drains(lab):
     configure(lab, repairs_paused=False)
     lab.settle()
     assert ordered(lab, "n1").step == "reset"
+
+
+def test_nodes_that_only_wait_cost_a_cycle_no_query_each(lab):
+    configure(lab, drain_cap_percent=100, repairs_paused=True)
+    lab.add_nodes("n3", "n4", "n5", "n6")
+    busy = [node_of(running(lab)) for _ in range(3)]
+    empty = [name for name in lab.executors if name not in busy]
+    counts = []
+    for pair in zip(busy, empty, strict=True):
+        for node in pair:
+            fall_sick(lab, node, "disk_full")
+        with CaptureQueriesContext(connection) as queries:
+            loop.review(lab.cluster, START, START)
+        counts.append(len(queries))
+    assert (sorted(states(lab)), len(set(counts))) == (["drained"] * 3 + ["draining"] * 3, 1)
