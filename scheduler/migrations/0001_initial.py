@@ -724,6 +724,12 @@ class Migration(migrations.Migration):
                     models.FloatField(editable=False, help_text="Seconds that its clock is ahead of ours.", null=True),
                 ),
                 (
+                    "outage_at",
+                    models.DateTimeField(
+                        editable=False, help_text="When it last said that its back end is out.", null=True
+                    ),
+                ),
+                (
                     "cluster",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT, related_name="executors", to="budgets.cluster"
