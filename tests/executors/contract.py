@@ -77,6 +77,15 @@ class Contract:
         assert portal.exited(attempt).signalled
         assert portal.log(attempt).count("saved") == 1
 
+    def test_a_trainer_under_a_wrapper_shell_is_signalled_once_and_has_its_grace(self, portal, job):
+        trainer = 'trap "echo signalled; left=5" TERM; left=-1; echo ready; until [ $left = 0 ]; do sleep 0.1; '
+        trainer += "left=$((left - 1)); done; echo saved"
+        attempt = portal.submit(f"cd / && sh -c '{trainer}'; echo too late", **job)
+        portal.wait_for_log(attempt, "ready")
+        portal.stop(attempt)
+        assert portal.exited(attempt).signalled
+        assert [portal.log(attempt).count(word) for word in ("signalled", "saved", "too late")] == [1, 1, 0]
+
     def test_the_chosen_signal_is_sent(self, portal, job):
         need(portal, Ability.CHOSEN_SIGNAL)
         attempt = portal.submit(f"trap 'echo got USR1; exit 0' USR1; {FOREVER}", **job | {"signal": "USR1"})

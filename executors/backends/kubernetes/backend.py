@@ -62,9 +62,8 @@ class Kubernetes(Backend):
             status, answer = self._api.send("POST", f"{self._namespace}/{kind}", body, also=(400, 403, 409, 413, 422))
             if status >= 400 and status != 409:
                 self._delete_secret(key)
-                cause = (
-                    Cause.BAD_NODE if status == 403 else Cause.BAD_JOB
-                )  # A quota or a policy is not the job's fault.
+                # A quota or a policy is not the job's fault.
+                cause = Cause.BAD_NODE if status == 403 else Cause.BAD_JOB
                 raise Refused(cause, f"Kubernetes refused it: {message(answer)}")
 
     def observe(self) -> dict[Key, RankReport]:

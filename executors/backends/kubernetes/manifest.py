@@ -8,10 +8,11 @@ from pathlib import Path
 
 import yaml
 
-from executors.backends.base import Key, Misconfigured, Refused, job_environment
+from executors.backends import keeper
+from executors.backends.base import Key, Misconfigured, job_environment
 from executors.backends.engines import Json, Names
 from executors.backends.process.accounts import submitter
-from executors.protocol import Cause, Launch
+from executors.protocol import Launch
 
 OWNER = "fairhour/executor"
 GPUS = "fairhour/gpus"
@@ -39,8 +40,6 @@ def load_template(path: Path | None) -> Json:
 
 
 def build(template: Json, names: Names, key: Key, node: str, launch: Launch, gpus: Counter[str]) -> tuple[Json, Json]:
-    if launch.mounts:
-        raise Refused(Cause.BAD_JOB, "On Kubernetes, volumes come from the site's pod template: leave out `mounts`")
     identity: Json = {"name": names.of(key), "labels": {OWNER: names.owner, "fairhour/job": str(launch.job)}}
     spec = copy.deepcopy(template["spec"])
     (container,) = spec["containers"]
@@ -52,10 +51,12 @@ def build(template: Json, names: Names, key: Key, node: str, launch: Launch, gpu
     resources["limits"] = resources.get("limits", {}) | limits
     resources["requests"] = resources.get("requests", {}) | {"cpu": str(launch.cpus)}
     container.setdefault("securityContext", {}).setdefault("allowPrivilegeEscalation", False)
+    # An image need not have a shell, unless the command itself calls for one.
+    command = keeper.around(launch.command, pass_on=True) if keeper.uses_shell(launch.command) else launch.command
     container |= {
         "name": CONTAINER,
         "image": launch.image or container.get("image", ""),
-        "command": [word.replace("$", "$$") for word in launch.command],  # Or the kubelet would expand $(NAME).
+        "command": [word.replace("$", "$$") for word in command],  # Or the kubelet would expand $(NAME).
         "args": [],
         "env": container.get("env", []) + ours,
         "envFrom": [*container.get("envFrom", []), {"secretRef": {"name": identity["name"]}}],

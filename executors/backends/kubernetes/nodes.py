@@ -1,5 +1,6 @@
 """Reads Node objects, as the NVIDIA device plugin and GPU Operator fill them in."""
 
+import math
 from collections import Counter
 from collections.abc import Collection
 
@@ -26,31 +27,34 @@ def gpu_resources(node: Json) -> dict[str, range]:
 
 def requests(pod: Json) -> Counter[str]:
     """What a pod holds: its containers and sidecars together, or its largest init container if that is more."""
+    spec = pod["spec"]
     lasting: Counter[str] = Counter()
     peak: Counter[str] = Counter()
-    for container in pod["spec"].get("initContainers", []):
+    for container in spec.get("initContainers", []):
         if container.get("restartPolicy") == "Always":
-            lasting += _limits(container)
+            lasting += _requested(container)
         else:
-            peak |= lasting + _limits(container)
-    return peak | sum(map(_limits, pod["spec"]["containers"]), lasting)
+            peak |= lasting + _requested(container)
+    together = sum(map(_requested, spec["containers"]), lasting)
+    return (peak | together | _requested(spec)) + _amounts(spec.get("overhead", {}))
 
 
 def report(node: Json, ours: Collection[int], foreign: Counter[str]) -> NodeReport:
+    """Every node has system pods, and the kubelet rejects a job that needs their CPUs or memory."""
     metadata, status = node["metadata"], node["status"]
-    name, labels, allocatable = metadata["name"], metadata.get("labels", {}), status.get("allocatable", {})
+    name, labels, allocatable = metadata["name"], metadata.get("labels", {}), _amounts(status.get("allocatable", {}))
+    left = allocatable - foreign
     gpus: list[Gpu] = []
     for resource, indices in gpu_resources(node).items():
-        failed = len(indices) - int(parse_quantity(allocatable.get(resource, 0)))
         model = labels.get(f"{resource}.product", resource.removeprefix("nvidia.com/").replace("gpu", "GPU"))
         memory = labels.get(f"{resource}.memory", "")
-        unusable = taken_by_others(indices, ours, foreign[resource] + failed)
+        unusable = taken_by_others(indices, ours, len(indices) - left[resource])
         gpus += counted_gpus(name, model, indices, int(memory) if memory.isdigit() else 0, unusable)
     return NodeReport(
         name=name,
         gpus=gpus,
-        cpus=int(parse_quantity(allocatable.get("cpu", 0))),
-        memory_mb=int(parse_quantity(allocatable.get("memory", 0))) >> 20,
+        cpus=left["cpu"] // 1000,
+        memory_mb=left["memory"] >> 20,
         address=next((each["address"] for each in status.get("addresses", []) if each["type"] == "InternalIP"), ""),
         labels=labels,
         cordoned=node["spec"].get("unschedulable", False) and OUR_CORDON not in metadata.get("annotations", {}),
@@ -69,6 +73,12 @@ def cordon_patch(node: Json, closed: bool) -> Json | None:
     return {"metadata": metadata, "spec": {"unschedulable": closed}}
 
 
-def _limits(container: Json) -> Counter[str]:
-    limits = container.get("resources", {}).get("limits", {})
-    return Counter({name: int(parse_quantity(count)) for name, count in limits.items() if "/" in name})
+def _requested(holder: Json) -> Counter[str]:
+    """The API server has already copied a limit to a request that was left out."""
+    return _amounts(holder.get("resources", {}).get("requests", {}))
+
+
+def _amounts(quantities: Json) -> Counter[str]:
+    """Whole numbers: CPUs are in thousandths."""
+    parsed = {name: parse_quantity(text) for name, text in quantities.items()}
+    return Counter({name: math.ceil(amount * (1000 if name == "cpu" else 1)) for name, amount in parsed.items()})

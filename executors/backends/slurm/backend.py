@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from executors.backends import engines
+from executors.backends import engines, keeper
 from executors.backends.base import Backend, Context, Key, Misconfigured, Refused, Unavailable
 from executors.backends.engines import Names, Recent
 from executors.backends.process.accounts import Account, submitter
@@ -67,7 +67,8 @@ class Slurm(Backend):
             for file in self._folder.glob("*.json")
             if (key := self._names.key(file.stem)) and (record := load(file, Record))
         }
-        self._nodes = Recent(lambda: nodes.read(self._partition), 3)
+        self._reserved = Recent(nodes.read_reserved, 60)
+        self._nodes = Recent(lambda: nodes.read(self._partition, self._reserved.get()), 3)
         self._jobs: dict[Key, Job] = {}
 
     def nodes(self) -> list[NodeReport]:
@@ -83,7 +84,8 @@ class Slurm(Backend):
         if not place or not (gres := place.gres(launch.gpus)):
             raise Refused(Cause.BAD_NODE, f"Slurm no longer has these GPUs on {node}")
         account = submitter(launch.account) if os.geteuid() == 0 else None
-        script = engines.job_script(key, launch, place.address, None, "SLURM*", "TMPDIR")
+        kept = replace(launch, command=keeper.around(launch.command, pass_on=False))
+        script = engines.job_script(key, kept, place.address, None, "SLURM*", "TMPDIR")
         self._create_log(key, account)
         self._save(key, Record(node, launch.gpus, time.time()))
         result = commands.run(
@@ -93,7 +95,7 @@ class Slurm(Backend):
             *([f"--mem={launch.memory_mb}M"] if launch.memory_mb else []),
             *(f"--output={self._log(key)}", "--open-mode=append", "--chdir=/"),
             "--dependency=singleton",  # Should a timed-out sbatch get through late, its twin waits, and is cancelled.
-            script=f"#!/bin/sh\n{engines.SCRIPT_VARIABLE}={script}\n{engines.RUN_SCRIPT}\n",
+            script=f"#!/bin/sh\nunset SLURM_TIME_FORMAT\n{engines.SCRIPT_VARIABLE}={script}\n{engines.RUN_SCRIPT}\n",
             account=account,
         )
         if result.returncode:
@@ -126,7 +128,7 @@ class Slurm(Backend):
         elif stop.grace:
             _cancel(job, "--full", f"--signal={stop.signal}")
         else:
-            _cancel(job, "--batch", "--signal=KILL")  # A plain cancel would allow it KillWait more.
+            _cancel(job, "--batch", "--full", "--signal=KILL")  # A plain cancel would allow it KillWait more.
             _cancel(job)
 
     def read_log(self, key: Key, offset: int, limit: int) -> tuple[int, bytes]:

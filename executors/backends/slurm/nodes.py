@@ -1,7 +1,9 @@
-"""Reads a partition's nodes from sinfo."""
+"""Reads a partition's nodes from sinfo and scontrol."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from executors.backends.engines import counted_gpus, taken_by_others
 from executors.backends.slurm import commands
@@ -9,6 +11,13 @@ from executors.protocol import Gpu, NodeReport
 
 _SILENT = {"down", "not_responding", "unknown", "future"}
 _CLOSED = {"drain", "drained", "draining", "fail", "failing", "maint", "maintenance", "reserved", "reboot_requested"}
+
+
+class Reserved(NamedTuple):
+    """What a node keeps for its own system. sinfo counts it in, and sbatch refuses a job that needs it."""
+
+    cpus: int = 0
+    memory_mb: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,15 +59,26 @@ class Node:
         return ",".join(f"gpu:{kind}:{count}".replace("::", ":") for kind, count in counts.items() if count) or "none"
 
 
-def read(partition: str) -> dict[str, Node]:
+def read_reserved() -> dict[str, Reserved]:
+    reserved = {}
+    for line in commands.output("scontrol", "--oneliner", "show", "nodes").splitlines():
+        if name := re.match(r"NodeName=(\S+)", line):
+            # Reversed, so that a field wins over its like in the free text at the end of the line.
+            numbers = {field: int(value) for field, value in reversed(re.findall(r" (\w+)=(\d+)", line))}
+            cpus = numbers.get("CPUTot", 0)
+            reserved[name[1]] = Reserved(cpus - numbers.get("CPUEfctv", cpus), numbers.get("MemSpecLimit", 0))
+    return reserved
+
+
+def read(partition: str, reserved: Mapping[str, Reserved]) -> dict[str, Node]:
     fields = "NodeList StateComplete CPUs Memory Gres GresUsed Features NodeAddr Time"
     rows = commands.table(["sinfo", "--Node", f"--partition={partition}"], fields)
     return {
         name: Node(
             name=name,
             states=frozenset(state.lower().replace("*", "+not_responding").split("+")),
-            cpus=int(cpus),
-            memory_mb=int(memory),
+            cpus=int(cpus) - reserved.get(name, Reserved()).cpus,
+            memory_mb=int(memory) - reserved.get(name, Reserved()).memory_mb,
             kinds=_kinds(gres),
             used=dict(commands.gpu_counts(used)),
             features=[feature for feature in features.split(",") if feature != "(null)"],

@@ -28,12 +28,14 @@ def test_overlapping_reads_of_a_log_give_each_line_once():
 
 def test_a_pod_holds_the_most_that_it_ever_needs_at_once():
     def container(gpus, **more):
-        return {"resources": {"limits": {"nvidia.com/gpu": str(gpus), "cpu": "500m"}}, **more}
+        return {"resources": {"requests": {"nvidia.com/gpu": str(gpus), "cpu": "500m"}}, **more}
 
     spec = {"initContainers": [container(1, restartPolicy="Always"), container(4)], "containers": [container(2), {}]}
-    assert nodes.requests({"spec": spec}) == {"nvidia.com/gpu": 5}
+    assert nodes.requests({"spec": spec}) == {"nvidia.com/gpu": 5, "cpu": 1000}
     spec["containers"].append(container(3))
-    assert nodes.requests({"spec": spec}) == {"nvidia.com/gpu": 6}
+    assert nodes.requests({"spec": spec}) == {"nvidia.com/gpu": 6, "cpu": 1500}
+    spec |= {"resources": {"requests": {"cpu": "2"}}, "overhead": {"cpu": "250m", "memory": "1Ki"}}
+    assert nodes.requests({"spec": spec}) == {"nvidia.com/gpu": 6, "cpu": 2250, "memory": 1024}
 
 
 def test_the_template_is_kept_except_where_the_scheduler_decides(tmp_path):

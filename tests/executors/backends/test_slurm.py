@@ -5,10 +5,10 @@ import pytest
 from executors.backends.slurm import commands, nodes
 
 
-def read(monkeypatch, state="idle", gres="gpu:8", used="gpu:0"):
+def read(monkeypatch, state="idle", gres="gpu:8", used="gpu:0", reserved=None):
     row = ["n1", state, "64", "512000", gres, used, "ib,nvme", "10.0.0.1", "infinite"]
     monkeypatch.setattr(commands, "table", lambda *_: [row])
-    return nodes.read("gpu")["n1"]
+    return nodes.read("gpu", reserved or {})["n1"]
 
 
 def test_each_type_of_gpu_has_its_own_indices(monkeypatch):
@@ -17,6 +17,14 @@ def test_each_type_of_gpu_has_its_own_indices(monkeypatch):
     offered = [(gpu.model, gpu.foreign) for gpu in node.report(ours=[4]).gpus]
     assert offered == [("1g.10gb", False)] * 2 + [("h100", False), ("h100", True), ("h100", False)]
     assert (node.gres([0, 2, 3]), node.gres([]), node.gres([5])) == ("gpu:1g.10gb:1,gpu:h100:2", "none", None)
+
+
+def test_what_a_node_keeps_for_its_system_is_not_offered(monkeypatch):
+    shown = "NodeName=n1 CPUEfctv=62 CPUTot=64 MemSpecLimit=2000 Reason=try MemSpecLimit=9\nNodeName=old CPUTot=8\n"
+    monkeypatch.setattr(commands, "output", lambda *_: shown)
+    reserved = nodes.read_reserved()
+    node = read(monkeypatch, reserved=reserved)
+    assert (node.cpus, node.memory_mb, reserved["old"]) == (62, 510_000, (0, 0))
 
 
 def test_gpus_without_a_type(monkeypatch):

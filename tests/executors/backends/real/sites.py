@@ -40,7 +40,8 @@ class Kubernetes:
         run("kubectl", "cordon" if closed else "uncordon", "n1")
 
     def start_foreign(self, name, gpus):
-        container = {"name": "x", "image": self.image, "resources": {"limits": {"nvidia.com/gpu": gpus}}}
+        resources = {"limits": {"nvidia.com/gpu": gpus}, "requests": {"cpu": "100m", "memory": "100Mi"}}
+        container = {"name": "x", "image": self.image, "resources": resources}
         spec = {"nodeName": "n1", "shareProcessNamespace": True, "containers": [container]}
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
         self.kubectl("create", "-f-", text=json.dumps(pod))
@@ -104,7 +105,9 @@ class Nomad:
     def start_foreign(self, name, gpus):
         task = {"Name": "x", "Driver": "raw_exec", "Config": {"command": "/bin/sleep", "args": ["600"]}}
         job = {"ID": name, "Type": "batch", "TaskGroups": [{"Name": "x", "Tasks": [task]}]}
+        job["Constraints"] = [{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": "n1"}]
         self.api("POST", "jobs", json={"Job": job})
+        wait_until(lambda: self.api("GET", f"job/{name}/allocations"), "the foreign job to be placed")
 
     def live(self):
         return [job["ID"] for job in self.api("GET", "jobs") if job["Status"] != "dead"]

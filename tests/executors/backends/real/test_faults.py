@@ -1,9 +1,12 @@
 """Faults that every engine's back end must meet in the same way."""
 
+from contextlib import nullcontext
+
+import psutil
 import pytest
 
 from executors.backends.base import Refused
-from executors.protocol import Cause, Phase
+from executors.protocol import Cause, Phase, Stop
 from tests.support import wait_until
 
 AWKWARD = [
@@ -48,6 +51,26 @@ def test_a_job_that_gets_no_room_is_given_up(bench):
         if bench.site.kind in ("kubernetes", "slurm"):
             bench.restart()
             assert [gpu.foreign for gpu in bench.node().gpus][1:] == [True] * 7
+
+
+def test_a_job_can_have_all_that_its_node_offers_beside_a_system_service(bench):
+    with bench.foreign(0) if bench.site.kind in ("kubernetes", "nomad") else nullcontext():
+        node = bench.node()
+        key = bench.launch("true", gpus=[gpu.index for gpu in node.gpus], cpus=node.cpus, memory_mb=node.memory_mb)
+        assert (bench.ended(key).cause, bench.ended(key).exit_code) == (Cause.EXIT, 0)
+
+
+def test_a_kill_reaches_a_process_whose_parent_has_died(bench):
+    def survivors():
+        return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "601"]]
+
+    key = bench.ready(bench.launch("(trap '' TERM; echo ready; exec sleep 601); true"))
+    wait_until(survivors, "the child")
+    for grace in (2, 0):
+        bench.backend.stop(key, Stop(signal="TERM", grace=grace))
+        bench.backend.observe()
+    bench.ended(key)
+    wait_until(lambda: not survivors(), "the child to be killed", seconds=20)
 
 
 def test_root_and_unknown_accounts_are_refused(bench):

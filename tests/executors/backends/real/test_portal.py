@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from tests.live import MANAGE, running_portal
 from tests.support import wait_until
 
-TRAINER = "trap 'echo saved; exit 0' TERM; echo attempt $FAIRHOUR_ATTEMPT; while :; do sleep 0.2; done"
+TRAIN = 'trap "sleep 1; echo saved; exit 0" TERM; echo attempt $FAIRHOUR_ATTEMPT; while :; do sleep 0.2; done'
+TRAINER = f"cd / && sh -c '{TRAIN}' && echo finished"
 SET_UP = """
 from budgets.models import Cluster, User
 from scheduler import clusters
 User.objects.update(unix_account={account!r})
-clusters.configure(User.objects.get(), Cluster.objects.get(), policy={{"least_min_runtime": 1, "default_grace": 10}})
+policy = {{"least_min_runtime": 1, "large_victim_wait": 0}}
+clusters.configure(User.objects.get(), Cluster.objects.get(), policy=policy)
 """
 
 
@@ -36,11 +38,10 @@ def test_a_project_below_its_share_takes_gpus_from_one_above(site, tmp_path):
             api.create("budgets/", name=name, parent=None)
         api.create("allocations/", cluster="local", parent=None, shares={"small": 10, "large": 90}, reason="test")
         nodes = wait_until(lambda: api.read("nodes/")["results"], "the nodes", every=0.5)
-        small = {"gpus": 8, "cpus": 1, "memory_mb": 64}
 
-        hog = api.submit(TRAINER, "small", nodes=len(nodes), min_runtime=1, **small)
+        hog = api.submit(TRAINER, "small", nodes=len(nodes), gpus=8, min_runtime=1)
         wait_until(lambda: api.log(hog).count("attempt 1") == len(nodes), "every rank to be ready", every=0.5)
-        claimant = api.submit("echo my turn", "large", min_runtime=60, **small)
+        claimant = api.submit("echo my turn", "large", gpus=8, min_runtime=60)
         api.wait_for(claimant, "succeeded")
         wait_until(lambda: api.log(hog).count("attempt 2") == len(nodes), "the first job to resume", every=0.5)
         api.create(f"jobs/{hog}/cancel/")

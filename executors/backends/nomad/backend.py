@@ -1,12 +1,9 @@
-"""Runs each rank as a Nomad batch job, constrained to the node that the scheduler chose."""
-
 import os
 import ssl
 import time
 from argparse import ArgumentParser, Namespace
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
 import httpx
@@ -14,15 +11,11 @@ import httpx
 from executors.backends import engines
 from executors.backends.base import Backend, Context, Key, Misconfigured, Refused, Unavailable
 from executors.backends.engines import Http, Json, Names, Recent
-from executors.backends.process.accounts import submitter
+from executors.backends.nomad import jobs, nodes
+from executors.backends.nomad.jobs import NANOSECONDS, OUTPUT, TASK
 from executors.protocol import Ability, Cause, Launch, NodeReport, Phase, RankReport, Stop
 
-TASK = "job"
-OUTPUT = "data/output"  # Nomad's own logs are two streams, rotated, so an offset into them does not last.
-NANOSECONDS = 10**9
-
 _OVER = ("complete", "failed", "lost")
-_START = f'mask=$(umask); umask 077; exec >>"$NOMAD_ALLOC_DIR/{OUTPUT}" 2>&1; umask "$mask"; {engines.RUN_SCRIPT}'
 
 
 class Nomad(Backend):
@@ -45,17 +38,19 @@ class Nomad(Backend):
         self._http, self._names, self._deadline = Http("Nomad", client), Names(context.name), options.launch_deadline
         self._namespace = options.namespace
         self._nodes = Recent(self._read_nodes, 3)
+        self._foreign = Recent(self._read_foreign, 10)
         self._details: dict[str, Json] = {}
         self._allocations: dict[Key, Json] = {}
         self._stopped: set[Key] = set()
 
     def nodes(self) -> list[NodeReport]:
-        return [_node_report(node) for _, node in sorted(self._nodes.get().items())]
+        foreign = self._foreign.get()
+        return [nodes.report(node, foreign[node["ID"]]) for _, node in sorted(self._nodes.get().items())]
 
     def launch(self, key: Key, node: str, launch: Launch) -> None:
         if not (place := self._nodes.get().get(node)):
             raise Refused(Cause.BAD_NODE, f"Nomad no longer has the node {node}")
-        job = _job(self._names.of(key), key, place, launch) | {"Namespace": self._namespace}
+        job = jobs.build(self._names.of(key), key, place, launch) | {"Namespace": self._namespace}
         # Index 0 means "only if it is new", so a repeated request starts nothing.
         answer = self._send("POST", "jobs", (400, 500), json={"Job": job, "EnforceIndex": True, "JobModifyIndex": 0})
         if answer.is_success or "job already exists" in answer.text:
@@ -65,14 +60,14 @@ class Nomad(Backend):
         raise Unavailable(f"Nomad did not take a job: {answer.text[:300]}")
 
     def observe(self) -> dict[Key, RankReport]:
-        jobs = {
+        ours = {
             key: job for job in self._list("jobs", prefix=self._names.prefix) if (key := self._names.key(job["ID"]))
         }
         found = defaultdict(list)
         for allocation in self._list("allocations", filter=f'JobID matches "^{self._names.prefix}"'):
             found[allocation["JobID"]].append(allocation)
         self._allocations, reports = {}, {}
-        for key, job in jobs.items():
+        for key, job in ours.items():
             allocations = sorted(found[job["ID"]], key=lambda allocation: allocation["CreateIndex"])
             overdue = time.time() - job["SubmitTime"] / NANOSECONDS > self._deadline
             if not job["Stop"] and (len(allocations) > 1 or (overdue and not allocations)):
@@ -99,7 +94,7 @@ class Nomad(Backend):
 
     def read_log(self, key: Key, offset: int, limit: int) -> tuple[int, bytes]:
         allocation = self._allocations.get(key)
-        if not allocation or not _started_at(allocation) or not self._is_reachable(allocation):
+        if not allocation or not jobs.start_of(allocation) or not self._is_reachable(allocation):
             return offset, b""
         query = {"path": f"alloc/{OUTPUT}", "offset": offset, "limit": limit}
         answer = self._send("GET", f"client/fs/readat/{allocation['ID']}", (400, 404, 500), query)
@@ -126,13 +121,13 @@ class Nomad(Backend):
 
     def _report(self, key: Key, allocations: list[Json]) -> RankReport:
         first = allocations[0]
-        started_at = _started_at(first)
+        started_at = jobs.start_of(first)
         if all(allocation["ClientStatus"] in _OVER for allocation in allocations):
-            return _ending(key, first)
+            return jobs.ending(key, first)
         if not started_at:
             return RankReport(**key._asdict(), phase=Phase.STARTING)
         node = self._nodes.get().get(first["NodeName"])
-        address, port = _address(node) if node else first["NodeName"], engines.rendezvous_port(key)
+        address, port = nodes.address(node) if node else first["NodeName"], engines.rendezvous_port(key)
         return RankReport(**key._asdict(), phase=Phase.RUNNING, started_at=started_at, address=address, port=port)
 
     def _read_nodes(self) -> dict[str, Json]:
@@ -143,7 +138,15 @@ class Nomad(Backend):
                 node = known.get(stub["ID"])
                 fresh = node and node["ModifyIndex"] == stub["ModifyIndex"]
                 self._details[stub["ID"]] = node if node and fresh else self._http.get(f"node/{stub['ID']}")
-        return {node["Name"]: node for node in self._details.values() if _gpu_count(node)}
+        return {node["Name"]: node for node in self._details.values() if nodes.gpu_count(node)}
+
+    def _read_foreign(self) -> defaultdict[str, Counter[str]]:
+        held: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        live = 'ClientStatus == "running" or ClientStatus == "pending"'
+        for allocation in self._list("allocations", namespace="*", resources="true", task_states="false", filter=live):
+            if not self._names.key(allocation["JobID"]):
+                held[allocation["NodeID"]] += nodes.held_by(allocation)
+        return held
 
     def _is_reachable(self, allocation: Json) -> bool:
         return any(node["ID"] == allocation["NodeID"] for node in self._nodes.get().values())
@@ -173,95 +176,3 @@ def _tls() -> ssl.SSLContext:
     except OSError as error:
         raise Misconfigured(f"cannot use NOMAD_CACERT, NOMAD_CLIENT_CERT or NOMAD_CLIENT_KEY: {error}") from error
     return context
-
-
-def _gpu_count(node: Json) -> int:
-    count = (node["Meta"] or {}).get("fairhour.gpus", "")
-    return int(count) if count.isdecimal() and len(count) < 4 else 0
-
-
-def _address(node: Json) -> str:
-    return str(node["Attributes"].get("unique.network.ip-address", node["Name"]))
-
-
-def _node_report(node: Json) -> NodeReport:
-    resources, reserved, meta = node["NodeResources"], node["ReservedResources"], node["Meta"]
-    return NodeReport(
-        name=node["Name"],
-        gpus=engines.counted_gpus(node["Name"], meta.get("fairhour.gpu_model", "GPU"), range(_gpu_count(node))),
-        cpus=int(node["Attributes"]["cpu.numcores"]),
-        memory_mb=resources["Memory"]["MemoryMB"] - reserved["Memory"]["MemoryMB"],
-        address=_address(node),
-        labels=meta | {"datacenter": node["Datacenter"]},
-        cordoned=node["SchedulingEligibility"] != "eligible",
-    )
-
-
-def _job(name: str, key: Key, node: Json, launch: Launch) -> Json:
-    megahertz = node["NodeResources"]["Cpu"]["CpuShares"] - node["ReservedResources"]["Cpu"]["CpuShares"]
-    share = launch.cpus * megahertz // int(node["Attributes"]["cpu.numcores"])
-    script = engines.job_script(key, launch, _address(node), [str(index) for index in launch.gpus])
-    task = {
-        "Name": TASK,
-        "Driver": "raw_exec",
-        "User": submitter(launch.account).name,
-        "Config": {"command": "/bin/sh", "args": ["-c", _START]},
-        "Env": {engines.SCRIPT_VARIABLE: script},
-        "Resources": {"CPU": max(1, share), "MemoryMB": max(10, launch.memory_mb or 300)},
-        "KillSignal": f"SIG{launch.signal}",
-        "KillTimeout": max(1, launch.grace) * NANOSECONDS,
-    }
-    group = {
-        "Name": TASK,
-        "Tasks": [task],
-        "RestartPolicy": {"Attempts": 0, "Mode": "fail"},
-        "ReschedulePolicy": {"Attempts": 0, "Unlimited": False},
-        "Disconnect": {"LostAfter": 24 * 3600 * NANOSECONDS, "Replace": False},  # Silence is the portal's to judge.
-    }
-    return {
-        "ID": name,
-        "Type": "batch",
-        "Datacenters": [node["Datacenter"]],
-        "NodePool": node["NodePool"],
-        "Constraints": [{"LTarget": "${node.unique.id}", "Operand": "=", "RTarget": node["ID"]}],
-        "TaskGroups": [group],
-    }
-
-
-def _task(allocation: Json) -> Json:
-    return dict((allocation.get("TaskStates") or {}).get(TASK, {}))
-
-
-def _instant(text: str | None) -> float | None:
-    return datetime.fromisoformat(text).timestamp() if text and not text.startswith("0001") else None
-
-
-def _started_at(allocation: Json) -> float | None:
-    return _instant(_task(allocation).get("StartedAt"))
-
-
-def _ending(key: Key, allocation: Json) -> RankReport:
-    task, started_at = _task(allocation), _started_at(allocation)
-    events = {event["Type"]: event for event in task.get("Events") or []}
-    ended, exit_code = events.get("Terminated"), None
-    if not started_at and allocation["ClientStatus"] == "failed":
-        failure = events.get("Driver Failure") or events.get("Setup Failure") or {}
-        cause, detail = Cause.BAD_NODE, f"Nomad could not start it: {failure.get('DisplayMessage', 'no reason')}"
-    elif not ended or ("Killing" in events and "Signaling" not in events):
-        cause, detail = (
-            Cause.LOST,
-            f"Nomad stopped it: {allocation['DesiredDescription'] or allocation['ClientStatus']}",
-        )
-    else:
-        cause, detail = Cause.OUT_OF_MEMORY if ended["Details"].get("oom_killed") == "true" else Cause.EXIT, ""
-        exit_code = 128 + ended["Signal"] if ended["Signal"] else ended["ExitCode"]
-    return RankReport(
-        **key._asdict(),
-        phase=Phase.EXITED,
-        started_at=started_at,
-        ended_at=_instant(task.get("FinishedAt")),
-        cause=cause,
-        exit_code=exit_code,
-        signalled="Signaling" in events,
-        detail=detail,
-    )
