@@ -1,5 +1,6 @@
 """Settings come from the environment; docs/deployment.md lists the variables."""
 
+import gc
 import importlib.util
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from csp.constants import NONE, SELF, UNSAFE_INLINE
 from portal import installation
 
 django_stubs_ext.monkeypatch()
+gc.set_threshold(20_000, 20, 20)  # At Python's default, a cycle over a long queue spends much of its time collecting.
 env = environ.Env()
 
 # The installation. A demo has its own folder, database and broker, whatever the environment names.

@@ -11,7 +11,7 @@ from budgets.errors import Invalid
 from budgets.locks import cluster_transaction
 from budgets.models import Cluster, Topic
 from budgets.outbox import notify
-from scheduler import submission, transitions, wake
+from scheduler import admission, transitions, wake
 from scheduler.models import Attempt, Job, JobState, Queue
 from scheduler.vacancy import Vacancy
 
@@ -49,7 +49,8 @@ def move_waiting() -> None:
     """Move a job that named several clusters to one with idle room. One that has run stays with its checkpoints."""
     movable = Job.objects.filter(clusters__isnull=False, state=JobState.QUEUED, gate="", attempts_made=0)
     jobs = list(movable.select_related("project").order_by("pk")[:MOST_MOVES])
-    clusters = Cluster.objects.select_related("settings").in_bulk() if jobs else {}
+    # `scheduler.elastic` moves jobs to rented clusters, once they have waited.
+    clusters = Cluster.objects.filter(pool=None).select_related("settings").in_bulk() if jobs else {}
     vacancy = cache(lambda pk: Vacancy(clusters[pk]))
     for job in jobs:
         home = job.cluster_id
@@ -57,7 +58,7 @@ def move_waiting() -> None:
         for pk in [] if home in roomy else roomy:
             job.cluster = clusters[pk]
             try:
-                submission.check_on_cluster(job)
+                admission.check_on_cluster(job)
             except Invalid:
                 continue
             with cluster_transaction(min(home, pk)), cluster_transaction(max(home, pk)):

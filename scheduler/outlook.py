@@ -5,11 +5,13 @@ from functools import cache, cached_property
 
 from budgets.units import HOUR, MINUTE
 from scheduler import groups
+from scheduler.fates import UNPLANNED
 from scheduler.forecast.answers import Forecast, Forecasts, expected_waits
 from scheduler.models import Gate, Job, JobState, Queue, QueueOrder
 
 CHOICES = (15 * MINUTE, HOUR, 4 * HOUR, 8 * HOUR)  # Minimum runtimes whose waits a submitter may like to compare.
 _GATED = {
+    "": "no estimate: it has only just joined the queue",
     Gate.DEPENDENCY.value: "no estimate: it joins the queue when its dependencies end",
     Gate.TURN.value: "no estimate: it joins the queue as its sweep's earlier jobs end",
 }
@@ -24,12 +26,13 @@ class Outlooks:
         self._forecasts = cache(Forecasts)
 
     def place(self, job: Job) -> int | None:
-        return self._places(job.cluster_id).get(job.pk) if job.state == JobState.QUEUED and not job.gate else None
+        planned = job.state == JobState.QUEUED and not job.gate and job.reason != UNPLANNED
+        return self._places(job.cluster_id).get(job.pk) if planned else None
 
     def forecast(self, job: Job) -> Forecast | None:
         if job.state != JobState.QUEUED:
             return None
-        return _no_estimate(job) if job.gate else self._forecasts(job.cluster_id).of(job)
+        return _no_estimate(job) if job.gate or job.reason == UNPLANNED else self._forecasts(job.cluster_id).of(job)
 
     @cached_property
     def tallies(self) -> dict[int, dict[str, int]]:

@@ -1,7 +1,6 @@
 """From a request to a queued job. The form, the API and the command line all end here."""
 
 import json
-import re
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
@@ -10,20 +9,18 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from budgets import access, lookups, shares
-from budgets.errors import Conflict, Forbidden, Invalid
+from budgets.errors import Conflict, Invalid
 from budgets.locks import cluster_transaction
 from budgets.models import Budget, Cluster, User
 from budgets.sealing import seal
 from budgets.units import HOUR
-from executors.protocol import Ability
 from scheduler import engine, fates, gates, groups, secrets, wake
-from scheduler.cycle.snapshot import engine_node, shape_of
-from scheduler.cycle.standing import obstacle
+from scheduler.admission import check_on_cluster
+from scheduler.elastic import pools
+from scheduler.intake import Intake
 from scheduler.models import Condition, Dependency, Gate, Hold, Job, JobState, Queue
 from scheduler.vacancy import Vacancy
 
-SIGNALS = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2")
 LARGEST_ARGUMENT = 128_000  # Bytes. Linux starts no program with an argument or a variable much larger.
 LARGEST_LAUNCH = 1_000_000  # Bytes of command and environment together.
 INTERACTIVE_TIME, INTERACTIVE_IDLE = 4 * HOUR, HOUR  # The default limits.
@@ -124,14 +121,19 @@ def submit(actor: User, request: JobRequest, idempotency_key: str | None = None)
 
 def prepare(actor: User, request: JobRequest) -> Draft:
     _check_values(request)
-    project = lookups.find_budget(actor, request.project, "project")
-    if not actor.is_superuser and not access.joined(actor).filter(pk=project.pk).exists():
-        raise Forbidden(f"you are not a member of {project}: ask its manager to add you", "project")
+    try:
+        return _draft(actor, request, Intake.recent())
+    except Invalid:
+        return _draft(actor, request, Intake())  # Nothing is refused on the word of an old reading.
+
+
+def _draft(actor: User, request: JobRequest, intake: Intake) -> Draft:
+    project = intake.project(actor, request.project)
     members = _members(request)
     secrets.require(actor, request.secrets)
     after = {condition: getattr(request, f"after_{condition}") for condition in Condition}
     dependencies = gates.dependencies_for(actor, after)
-    job = _on_best_cluster(actor, project, request)
+    job = _on_best_cluster(actor, project, request, intake)
     if members:
         job.clusters = None  # A group stays together.
     if dependencies:
@@ -141,25 +143,6 @@ def prepare(actor: User, request: JobRequest) -> Draft:
     if request.held:
         job.state, job.hold, job.reason = JobState.HELD, Hold.PERSON, f"Held by {actor}."
     return Draft(job, members, dependencies)
-
-
-def check_on_cluster(job: Job) -> None:
-    """Raise `Invalid` unless `job.cluster` would take it. A short name, such as "h100", becomes the model's own."""
-    cluster, policy = job.cluster, job.cluster.settings.policy
-    _check_terms(job, policy)
-    if problem := obstacle(job.project, cluster, _has_share(job.project, cluster), job.min_runtime > 0):
-        raise Invalid(problem, "project")
-    nodes = [engine_node(node) for node in cluster.nodes.filter(retired=False)]
-    if job.gpu_model and not job.pk:
-        models = {gpu.model for node in nodes for gpu in node.gpus}
-        alike = [model for model in models if _words(job.gpu_model) <= _words(model)]
-        job.gpu_model = alike[0] if len(alike) == 1 else job.gpu_model
-    engine.check_shape(shape_of(job), nodes, policy)
-    _check_abilities(job)
-
-
-def _words(model: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9]+", model.lower()))
 
 
 def _members(request: JobRequest) -> groups.Members | None:
@@ -172,27 +155,28 @@ def _members(request: JobRequest) -> groups.Members | None:
     return groups.Members.of_sweep(request.array) if request.array else None
 
 
-def _on_best_cluster(actor: User, project: Budget, request: JobRequest) -> Job:
+def _on_best_cluster(actor: User, project: Budget, request: JobRequest, intake: Intake) -> Job:
     """Of the clusters that would take it, the first with idle room, or else the first."""
     if request.cluster and request.clusters:
         raise Invalid("give either cluster or clusters", "clusters")
     names = list(dict.fromkeys(request.clusters))
     if len(names) < 2:
-        return _job_on(lookups.find_cluster(names[0] if names else request.cluster), actor, project, request)
+        return _job_on(intake.cluster(names[0] if names else request.cluster), actor, project, request, intake)
     jobs, refusals = [], []
-    for cluster in [lookups.find_cluster(name) for name in names]:
+    for cluster in [intake.cluster(name) for name in names]:
         try:
-            jobs.append(_job_on(cluster, actor, project, request))
+            jobs.append(_job_on(cluster, actor, project, request, intake))
         except Invalid as refusal:
             refusals.append(f"on {cluster}, {refusal.message}")
     if not jobs:
         raise Invalid("; ".join(refusals), "clusters")
-    best = next((job for job in jobs if Vacancy(job.cluster).has_room(job)), jobs[0])
+    owned = [job for job in jobs if not pools.pool_of(job.cluster)]  # Rented room is only for a job that has waited.
+    best = next((job for job in owned if Vacancy(job.cluster).has_room(job)), jobs[0])
     best.clusters = [job.cluster_id for job in jobs] if len(jobs) > 1 else None
     return best
 
 
-def _job_on(cluster: Cluster, actor: User, project: Budget, request: JobRequest) -> Job:
+def _job_on(cluster: Cluster, actor: User, project: Budget, request: JobRequest, intake: Intake) -> Job:
     policy, now = cluster.settings.policy, timezone.now()
     values = {name: value for name, value in vars(request).items() if name in _COLUMNS}
     job = Job(cluster=cluster, project=project, user=actor, submitted_at=now, queued_at=now, **values)
@@ -207,7 +191,7 @@ def _job_on(cluster: Cluster, actor: User, project: Budget, request: JobRequest)
         job.time_limit, job.idle_limit = job.time_limit or INTERACTIVE_TIME, job.idle_limit or INTERACTIVE_IDLE
     if request.min_runtime is None:
         job.min_runtime = engine.default_min_runtime(policy, job.time_limit, project.default_min_runtime)
-    check_on_cluster(job)
+    check_on_cluster(job, intake)
     return job
 
 
@@ -227,11 +211,6 @@ def _enqueue(draft: Draft) -> Job:
             job.refresh_from_db()
     wake.cycle(job.cluster_id)
     return job
-
-
-def _has_share(project: Budget, cluster: Cluster) -> bool:
-    percents = shares.shares_at(cluster, timezone.now())
-    return all(pk in percents for pk in project.get_ancestors(include_self=True).values_list("pk", flat=True))
 
 
 def _check_values(request: JobRequest) -> None:
@@ -259,37 +238,3 @@ def _check_values(request: JobRequest) -> None:
             raise Invalid(f"one part of {name} is over {LARGEST_ARGUMENT:,} bytes: put it in a file", name)
         if (total := total + sum(sizes)) > LARGEST_LAUNCH:
             raise Invalid(f"command and env are over {LARGEST_LAUNCH:,} bytes together", name)
-
-
-def _check_terms(job: Job, policy: engine.Policy) -> None:
-    if job.signal not in SIGNALS:
-        raise Invalid(f'"{job.signal}" is not a signal that a job may ask for: use {", ".join(SIGNALS)}', "signal")
-    if job.queue == Queue.SERVICE and not job.project.allows_services:
-        raise Invalid(f"{job.project} may not run services: a manager can grant that", "queue")
-    engine.check_terms(
-        policy,
-        queue=engine.Queue(job.queue),
-        shape=shape_of(job),
-        min_runtime=job.min_runtime,
-        time_limit=job.time_limit,
-        grace=job.grace,
-        idle_limit=job.idle_limit,
-    )
-
-
-def _check_abilities(job: Job) -> None:
-    """The job could land on any node, so every executor of the cluster must be able to run it."""
-    needs = [
-        (job.nodes > 1, Ability.GANGS, "nodes", "run a job on several nodes"),
-        (job.signal != "TERM", Ability.CHOSEN_SIGNAL, "signal", "send any signal but TERM"),
-        (job.queue == Queue.INTERACTIVE, Ability.TERMINAL, "queue", "give a job a terminal"),
-        (job.slurm, Ability.SLURM_STAND_INS, "slurm", "run a script for sbatch"),
-        (bool(job.output), Ability.OUTPUT_FILE, "output", "write a job's output to a file"),
-        (bool(job.image), Ability.IMAGE, "image", "run a container image"),
-        (not job.image, Ability.NO_IMAGE, "image", "run a job without a container image"),
-    ]
-    executors = job.cluster.executors.filter(nodes__retired=False).exclude(digest=None).exclude(seen_at=None)
-    for backend, abilities in executors.order_by().values_list("backend", "abilities").distinct():
-        for needed, ability, name, words in needs:
-            if needed and ability not in abilities:
-                raise Invalid(f"the {backend} back end of {job.cluster} cannot {words}", name)

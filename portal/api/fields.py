@@ -1,11 +1,23 @@
 from collections.abc import Callable, Mapping
+from copy import copy
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, ClassVar
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from budgets import units
+
+
+class BuiltOnce(serializers.Serializer[Any]):
+    """For a busy route. DRF builds each field anew for every request, which takes longer than the request's queries."""
+
+    _built: ClassVar[dict[type, dict[str, Any]]] = {}
+
+    def get_fields(self) -> dict[str, Any]:
+        if type(self) not in self._built:
+            self._built[type(self)] = super().get_fields()
+        return {name: copy(field) for name, field in self._built[type(self)].items()}
 
 
 class Input(serializers.Serializer[Any]):

@@ -21,10 +21,11 @@ def enforce(cluster: Cluster, awake_since: datetime, now: datetime) -> datetime 
         transitions.stop(attempt, Ending.TIMED_OUT, fates.out_of_time(attempt.job), now)
         stopped.append(attempt.pk)
 
-    # Time in which the portal itself was away counts against no launch and no node.
+    # Time in which the portal or a back end was away counts against no launch and no node.
     launched_by = now - timedelta(seconds=settings.launch_deadline)
     if awake_since <= launched_by:
-        for attempt in unstopped.filter(started_at=None, placed_at__lte=launched_by):
+        overdue = unstopped.filter(started_at=None, placed_at__lte=launched_by)
+        for attempt in overdue.exclude(ranks__node__executor__outage_at__gt=launched_by):
             late = ", ".join(rank.node.name for rank in attempt.ranks.all() if rank.started_at is None)
             detail = f"It had not started on {late} after {format_duration(settings.launch_deadline)}."
             transitions.stop(attempt, Ending.LAUNCH_FAILED, detail, now)
@@ -32,7 +33,8 @@ def enforce(cluster: Cluster, awake_since: datetime, now: datetime) -> datetime 
 
     stopped_by = now - timedelta(seconds=settings.policy.longest_grace + settings.node_down_after)
     if awake_since <= stopped_by:
-        for attempt in live.filter(stop_ordered_at__lte=stopped_by):
+        overdue = live.filter(stop_ordered_at__lte=stopped_by)
+        for attempt in overdue.exclude(ranks__node__executor__outage_at__gt=stopped_by):
             _quarantine_holdouts(attempt, now)
 
     if draining := list(cluster.nodes.filter(state=NodeState.DRAINING)):

@@ -12,7 +12,7 @@ from django.utils import timezone
 from budgets.errors import Invalid
 from budgets.locks import cluster_transaction
 from executors.protocol import DRAIN_TASK
-from scheduler import submission, transitions, wake
+from scheduler import admission, transitions, wake
 from scheduler.cycle.run import STALE_AFTER
 from scheduler.elastic import machines, pools
 from scheduler.elastic.room import Room, size_of
@@ -84,7 +84,7 @@ def _overflow(pool: Pool, now: datetime) -> None:
         if not room.fits(job):
             continue
         try:
-            submission.check_on_cluster(job)
+            admission.check_on_cluster(job)
         except Invalid:
             continue
         with cluster_transaction(min(home, pool.pk)), cluster_transaction(max(home, pool.pk)):

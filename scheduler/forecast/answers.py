@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from budgets.units import HOUR, MINUTE, format_duration
 from scheduler.cycle.run import INTERVAL
-from scheduler.cycle.snapshot import engine_job
+from scheduler.cycle.values import engine_job
 from scheduler.engine.model import NEVER
 from scheduler.forecast import estimates
 from scheduler.forecast.estimates import Range

@@ -6,7 +6,8 @@ from django.db.models import Q
 from msgspec.structs import replace
 
 from scheduler import engine
-from scheduler.cycle.snapshot import JOB_COLUMNS, engine_job, read_snapshot
+from scheduler.cycle.snapshot import read_snapshot
+from scheduler.cycle.values import JOB_COLUMNS, engine_job
 from scheduler.forecast.history import History, Past
 from scheduler.models import CycleState, Job
 from scheduler.models.jobs import UNFINISHED

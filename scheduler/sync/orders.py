@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import Count, Q, QuerySet
 
 from budgets.locks import cluster_transaction
 from executors import protocol
@@ -11,14 +11,20 @@ from scheduler.models import ClusterSettings, Ending, Executor, Rank, RankPhase
 from scheduler.ops import loop
 from scheduler.sync.launch import Unlaunchable, launch_of
 
-LONGEST_INTERVAL = 5.0
+UNREPORTED = (RankPhase.WAITING, RankPhase.SENT)
+# Seconds between an executor's timed syncs. In a large cluster they are spread out, to keep to the rate.
+USUAL_INTERVAL, LONGEST_INTERVAL, SYNCS_A_SECOND = 5.0, 25.0, 50
+_ENROLLED = Count("cluster__executors", filter=Q(cluster__executors__digest__isnull=False))
 
 
 def orders_for(executor: Executor, now: datetime) -> protocol.Orders:
-    settings = ClusterSettings.objects.get(cluster_id=executor.cluster_id)
+    settings = ClusterSettings.objects.annotate(executors=_ENROLLED).get(cluster_id=executor.cluster_id)
     alive = Rank.objects.filter(node__executor=executor).exclude(phase=RankPhase.EXITED)
-    launches = _launches(alive, settings, now)
     columns = ("pk", "attempt_id", "index", "node__name", "phase", "attempt__stop_grace", "attempt__job__signal")
+    rows, launches = list(alive.values_list(*columns)), {}
+    if any(phase in UNREPORTED for _, _, _, _, phase, _, _ in rows):
+        launches = _launches(alive, settings, now)
+        rows = list(alive.values_list(*columns))
     ranks = [
         protocol.RankOrder(
             attempt=attempt_id,
@@ -27,26 +33,25 @@ def orders_for(executor: Executor, now: datetime) -> protocol.Orders:
             launch=launches.get(pk) if grace is None else None,
             stop=None if grace is None else protocol.Stop(signal=signal, grace=grace),
         )
-        for pk, attempt_id, index, node, phase, grace, signal in alive.values_list(*columns)
+        for pk, attempt_id, index, node, phase, grace, signal in rows
         if phase != RankPhase.WAITING and (phase != RankPhase.SENT or pk in launches or grace is not None)
     ]
+    spread = max(USUAL_INTERVAL, settings.executors / SYNCS_A_SECOND)
     return protocol.Orders(
         version=protocol.VERSION,
         ranks=ranks,
         nodes=loop.node_orders(executor),
         tunnels=terminals.orders_for(executor, now) if ranks else [],
-        interval=min(LONGEST_INTERVAL, settings.node_down_after / 5),
+        interval=min(spread, LONGEST_INTERVAL, settings.node_down_after / 5),
     )
 
 
 def _launches(alive: QuerySet[Rank], settings: ClusterSettings, now: datetime) -> dict[int, protocol.Launch]:
     """By rank id. A rank is marked as sent before its order leaves, so that a stop waits for its executor's word."""
-    unreported = alive.filter(phase__in=[RankPhase.WAITING, RankPhase.SENT], attempt__ending="")
-    if not unreported.exists():
-        return {}
+    unreported = alive.filter(phase__in=UNREPORTED, attempt__ending="")
     launches = {}
     with cluster_transaction(settings.cluster_id):
-        ranks = list(unreported.select_related("attempt__job__user"))
+        ranks = list(unreported.select_related("attempt__job__user", "attempt__job__group__first"))
         gangs: dict[int, list[Rank]] = {rank.attempt_id: [] for rank in ranks}
         for peer in Rank.objects.filter(attempt_id__in=list(gangs)).select_related("node"):
             gangs[peer.attempt_id].append(peer)

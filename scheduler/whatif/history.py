@@ -9,7 +9,8 @@ from django.db.models import Q
 from budgets.models import ChargeKind, Cluster
 from budgets.units import HOUR
 from scheduler import engine
-from scheduler.cycle.snapshot import engine_node, read_budgets, shape_of
+from scheduler.cycle.snapshot import read_budgets
+from scheduler.cycle.values import engine_node, shape_of
 from scheduler.models import JobState
 from scheduler.models.jobs import LIVE
 from scheduler.simulation.replay import Beginning

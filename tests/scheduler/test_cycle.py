@@ -221,3 +221,14 @@ def test_healthz_is_200_only_while_cycles_finish(lab, client):
     assert client.get("/healthz").status_code == 200
     lab.clock.shift(run.STALE_AFTER + timedelta(seconds=1))
     assert client.get("/healthz").status_code == 503
+
+
+def test_a_cycle_sees_a_change_to_a_job_that_it_has_already_read(lab):
+    running = [lab.submit(gpus=8) for _ in range(2)]
+    first, second = lab.submit(gpus=8), lab.submit(gpus=8)
+    lab.settle()
+    lab.settle()
+    control.rank(lab.manager, second, True)
+    lab.finish(running[0])
+    lab.settle(first, second)
+    assert (first.state, second.state) == ("queued", "running")

@@ -42,7 +42,7 @@ def _after(words: str) -> Names:
     return Names(max_length=MOST_DEPENDENCIES, help_text=f'Jobs (12) and sweeps ("g12") that must first {words}.')
 
 
-class NewJob(fields.Input):
+class NewJob(fields.BuiltOnce, fields.Input):
     """A field that is left out, or null, takes its default."""
 
     project = serializers.CharField(help_text="A path.")

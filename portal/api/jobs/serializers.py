@@ -6,15 +6,15 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from portal.api.fields import BuiltOnce
 from portal.api.jobs.requests import Command
 from scheduler import services
-from scheduler.forecast.answers import Forecast
 from scheduler.models import Attempt, Dependency, Group, Job, Outcome
 from scheduler.outlook import Outlooks, waits_by_minimum
 from scheduler.submission import Draft
 
 
-class ForecastSerializer(serializers.Serializer[Forecast]):
+class ForecastSerializer(BuiltOnce):
     kind = serializers.CharField(help_text='"firm", "range" or "none".')
     expected = serializers.DateTimeField(allow_null=True)
     earliest = serializers.DateTimeField(allow_null=True)
@@ -34,13 +34,17 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     nodes = serializers.ListField(source="node_names", child=serializers.CharField())
     outcome = serializers.ChoiceField(Outcome.choices, allow_null=True)
     log_sizes = serializers.ListField(child=serializers.IntegerField(), help_text="Bytes written, by rank.")
+    master_port = serializers.SerializerMethodField(help_text="Its MASTER_PORT, which was free on its first node.")
 
     class Meta:
         model = Attempt
         fields = [
             *("number", "nodes", "started_at", "ended_at", "protected_until", "outcome", "detail", "exit_code"),
-            "log_sizes",
+            *("log_sizes", "master_port"),
         ]
+
+    def get_master_port(self, attempt: Attempt) -> int | None:
+        return next((rank.port for rank in attempt.ranks.all() if rank.index == 0), None)
 
 
 class DependencySerializer(serializers.ModelSerializer[Dependency]):
@@ -89,7 +93,7 @@ class GroupSerializer(GroupSummarySerializer):
         return [each._asdict() for each in services.endpoints(group)]
 
 
-class JobSerializer(WithOutlooks):
+class JobSerializer(BuiltOnce, WithOutlooks):
     project = serializers.CharField()
     cluster = serializers.CharField()
     user = serializers.CharField()
@@ -113,7 +117,7 @@ class JobSerializer(WithOutlooks):
             *("exit_code", "project", "cluster", "user", "command", "workdir", "image", "secrets", "output", "nodes"),
             *("gpus", "cpus", "memory_mb", "gpu_model", "queue", "min_runtime", "time_limit", "signal", "grace"),
             *("priority", "ranked", "resumable", "retries", "group", "index", "endpoint", "dependencies"),
-            *("submitted_at", "ended_at", "attempts"),
+            *("slurm", "submitted_at", "ended_at", "attempts"),
         ]
 
     def get_estimated_start(self, job: Job) -> datetime | None:

@@ -11,8 +11,8 @@ from portal.api import fields
 from portal.api.auth import actor
 from portal.api.jobs.requests import LogQuery, NewJob, Selection
 from portal.api.jobs.serializers import DryRunSerializer, JobSerializer
-from scheduler import access, control, groups, logs, submission
-from scheduler.models import Job, JobState, Queue, Rank
+from scheduler import access, control, groups, logs, resubmission, submission
+from scheduler.models import Attempt, Dependency, Job, JobState, Queue, Rank
 
 
 class JobFilter(filters.FilterSet):
@@ -50,9 +50,14 @@ class Jobs(viewsets.ReadOnlyModelViewSet[Job]):
 
         Repeating a request with the same Idempotency-Key returns the job that it first made.
         """
-        job = submission.submit(
-            actor(request), NewJob.job_request(request.data), request.headers.get("Idempotency-Key")
-        )
+        wanted = NewJob.job_request(request.data)
+        job = submission.submit(actor(request), wanted, request.headers.get("Idempotency-Key"))
+        if not job.attempts_made and not (wanted.after_success or wanted.after_failure or wanted.after_any):
+            # It has neither yet. Saying so, as a prefetch would, saves four queries.
+            vars(job)["_prefetched_objects_cache"] = {
+                "attempts": Attempt.objects.none(),
+                "dependencies": Dependency.objects.none(),
+            }
         return Response(JobSerializer(job).data, status=201)
 
     @extend_schema(request=NewJob, responses=DryRunSerializer)
@@ -91,6 +96,12 @@ class Jobs(viewsets.ReadOnlyModelViewSet[Job]):
     def release(self, request: Request, pk: str) -> Response:
         control.release(actor(request), job := self.get_object())
         return Response(JobSerializer(job).data)
+
+    @extend_schema(request=None, responses={201: JobSerializer})
+    @action(detail=True, methods=["post"])
+    def resubmit(self, request: Request, pk: str) -> Response:
+        """A new job like one of your own, with its environment and secrets but not its dependencies."""
+        return Response(JobSerializer(resubmission.resubmit(actor(request), self.get_object())).data, status=201)
 
     @extend_schema(request=fields.Reason)
     @action(detail=True, methods=["post", "delete"])
