@@ -48,6 +48,8 @@ def verdict(attempt: Attempt, ranks: Sequence[Rank]) -> tuple[Ending, str, int |
     lost = next((rank for rank in ranks if rank.ending == Ending.NODE_FAULT), None)
     if lost and attempt.ending == Ending.ERROR:
         return Ending.NODE_FAULT, lost.detail, exit_code  # Peers of a lost rank fail before the loss is known.
+    if attempt.ending == Ending.TIMED_OUT and failed and failed.ending == Ending.REQUEUED:
+        return Ending.REQUEUED, failed.detail, exit_code  # How a Slurm script runs on past its time limit.
     if not attempt.ending:
         return Ending.NODE_FAULT, "Its executor stopped it without an order.", exit_code
     return Ending(attempt.ending), attempt.detail, exit_code
@@ -62,7 +64,9 @@ def next_for(job: Job, attempt: Attempt, ranks: Sequence[Rank], now: datetime) -
     again = None if job.cancelled else _another_run(job, attempt, ranks, ran, now)
     if again is None:
         return {**ended, "state": END_STATES.get(ending, JobState.FAILED)}
-    if job.time_left is not None and ran >= job.time_left:
+    if ending == Ending.REQUEUED:
+        values["seconds_run"] = 0  # As in Slurm, its time limit begins anew.
+    elif job.time_left is not None and ran >= job.time_left:
         return {**ended, "state": JobState.TIMED_OUT, "reason": out_of_time(job)}
     return {**values, "state": JobState.QUEUED, "queued_at": now, "interrupted_on": None, **again}
 

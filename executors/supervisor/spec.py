@@ -19,6 +19,7 @@ class Gang:
     secret: str
     local_env: dict[str, str]  # What this node's tasks get in place of the values that `srun` carries from rank 0.
     stand_ins: str  # Their folder on this node.
+    script_only: bool = False  # The job's signal goes to the script, which decides what to tell its tasks.
 
 
 @dataclass(frozen=True, kw_only=True)

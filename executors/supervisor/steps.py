@@ -89,8 +89,9 @@ class Steps:
         with suppress(OSError):
             while True:
                 number = (await control.receive(srun))["signal"]
+                stopping = self._tree.signalled and not self._gang.script_only
                 for part in parts:
-                    part.write(control.encode({"signal": number, "stopping": self._tree.signalled}))
+                    part.write(control.encode({"signal": number, "stopping": stopping}))
         for part in parts:
             part.close()
 

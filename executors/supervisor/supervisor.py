@@ -33,6 +33,9 @@ class Supervisor:
         self._steps = spec.gang and Steps(spec, spec.gang, self._tree)
         self._stopping, self._out_of_grace = asyncio.Event(), asyncio.Event()
         self._started = self._requeue = False
+        self._script: list[int] | None = (
+            [] if spec.gang and spec.gang.script_only else None
+        )  # If it alone is signalled.
 
     async def run(self, listener: socket.socket) -> None:
         work = asyncio.create_task(self._work())
@@ -44,6 +47,8 @@ class Supervisor:
             send(self._tree.job(), signal.SIGKILL)
             await asyncio.wait([work], timeout=RUNTIME_CLEAN_UP)
         elif signalled:  # A wrapper shell dies of the signal at once, while its child is still saving a checkpoint.
+            if self._script:
+                send(self._tree.job(), signal.SIGTERM)  # What the script left behind has heard nothing yet.
             await _first(self._tree.empty.wait(), self._out_of_grace.wait())
         await self._kill()
         end = await work | ({"cause": "requeue"} if self._requeue else {})
@@ -79,6 +84,8 @@ class Supervisor:
         began = time.time()
         child = await spawn(spec, self._tree, self._console.stdio)
         self._copy = child.output
+        if self._script is not None:
+            self._script.append(child.pid)
         self._console.start()
         self._record(leader=[child.pid, birth(child.pid)])
         self._note_start(began)
@@ -129,7 +136,7 @@ class Supervisor:
         if isinstance(self._console, Terminal) and not self._stopping.is_set():
             self._console.say(f"this job is being stopped, and will be killed in {grace:g} s")
         self._stopping.set()
-        self._tree.signal_once(number)
+        self._tree.signal_once(number, self._script)
         self._loop.call_later(grace, self._out_of_grace.set)
 
     async def _lend_shell(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

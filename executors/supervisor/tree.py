@@ -69,10 +69,10 @@ class Tree:
         self._exits[pid] = asyncio.get_running_loop().create_future()
         return self._exits[pid]
 
-    def signal_once(self, number: int) -> None:
+    def signal_once(self, number: int, only: Iterable[int] | None = None) -> None:
         if not self.signalled:
             self.signalled = True
-            send(self.job() or self._all(), number)
+            send((self.job() or self._all()) if only is None else only, number)
 
     def job(self) -> list[int]:
         return [pid for pid in self._all() if not self._wrappers or _name(pid) not in self._wrappers]

@@ -190,6 +190,8 @@ def _times(script: _Script) -> Json:
     fields: Json = {"time_limit": script.value("time", _time), "min_runtime": script.value("time-min", _time)}
     if signal := script.value("signal", _signal):
         fields["signal"], fields["grace"] = signal
+        if re.match(r"R?BR?:", script.given["signal"].upper()):
+            script.env["FAIRHOUR_SIGNAL_TO"] = "script"
         if fields["time_limit"] and fields["time_limit"] > fields["grace"]:
             fields["time_limit"] -= fields["grace"]  # Our grace follows the limit, where Slurm's warning precedes it.
     return fields

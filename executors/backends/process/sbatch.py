@@ -39,6 +39,7 @@ def adapt(spec: Spec, launch: Launch, rank: int, node: NodeReport, *, port: int,
         secret=launch.secret,
         local_env={name: env[name] for name in _LOCAL},
         stand_ins=str(folder),
+        script_only=env.get("FAIRHOUR_SIGNAL_TO") == "script",
     )
     return replace(spec, env=env, gang=gang)
 

@@ -95,6 +95,18 @@ def test_every_task_is_signalled_once_and_its_last_words_kept(portal):
     assert [portal.log(attempt).count(words) for words in ("got 0", "got 1", "saved")] == [1, 1, 2]
 
 
+@pytest.mark.parametrize("handler", ["kill $!; wait", "exit"])
+def test_a_script_that_alone_is_signalled_has_its_tasks_stopped_with_term(portal, handler):
+    task = "trap 'echo saved $SLURM_PROCID; exit' TERM; echo up $SLURM_PROCID; while :; do sleep 0.05; done"
+    script = f"""trap 'echo warned; {handler}' USR1; srun sh -c "$0" & wait"""
+    attempt = portal.submit(["sh", "-c", script, task], nodes=BOTH, slurm=True, env={"FAIRHOUR_SIGNAL_TO": "script"})
+    for rank in (0, 1):
+        portal.wait_for_log(attempt, f"up {rank}")
+    portal.stop(attempt, signal="USR1", grace=600)  # It would kill a task, which has no handler for it.
+    assert all(portal.exited(attempt, rank).signalled for rank in (0, 1))
+    assert all(words in portal.log(attempt) for words in ("warned", "saved 0", "saved 1"))
+
+
 def test_a_script_can_requeue_itself(portal):
     script = "srun sh -c 'echo up; sleep 600' | (read a; read b; scontrol requeue $SLURM_JOB_ID; sleep 600)"
     ends, _ = run(portal, script, grace=600)

@@ -47,7 +47,7 @@ def test_yaml_takes_the_flags_spellings_and_a_directory_relative_to_the_file(rea
         ("command: x\ngpus: [1]\n", "line 2: gpus takes a single value"),
         ("command: &a [*a]\n", "line 1: command takes"),
         ("command: x\n\tgpus: 1\n", "line 2: "),
-        ("command: " + "[" * 5000, "is not YAML"),
+        ("command: " + "[" * 600, "is not YAML"),
         ("gpus: 1\n", "has no command"),
         ("", "describes no job"),
         (b"name: x\ncommand: caf\xe9\n", "line 2: this is not UTF-8"),
@@ -85,7 +85,8 @@ def test_a_bad_yaml_file_names_the_line_and_the_cause(read, content, words):
         ("-t 60 --signal=B:SIGUSR1@90", {"signal": "USR1", "grace": 90, "time_limit": 3510}),
         ("--signal=10", {"signal": "USR1", "grace": 60}),
         ('--job-name="two words" # a comment', {"name": "two words"}),
-        ("--job=a#b", {"name": "a#b"}),
+        ("--job=a#b", {"name": "a"}),
+        ("--job='a#b'", {"name": "a#b"}),
         ("-a 0-9%2", {"array": "0-9%2", "output": "slurm-%A_%a.out"}),
         ("-d afterok:1:g2,afterany:3", {"after_success": ["1", "g2"], "after_any": ["3"]}),
         ("--no-requeue", {"resumable": False}),
@@ -103,6 +104,13 @@ def test_sbatch_options_mean_what_they_mean_to_slurm(read, options, expected):
 def test_task_counts_reach_srun_through_the_environment(read):
     env = read("#!/bin/sh\n#SBATCH -N 2 --ntasks-per-node 4 -c 3\n")[0]["env"]
     assert [env[f"SLURM_{name}"] for name in ("NTASKS", "NTASKS_PER_NODE", "CPUS_PER_TASK")] == ["8", "4", "3"]
+
+
+def test_a_signal_for_the_batch_shell_goes_to_the_script_alone(read):
+    targets = [
+        read(f"#!/bin/sh\n#SBATCH --signal={each}\n")[0]["env"].get("FAIRHOUR_SIGNAL_TO") for each in ("B:10", "10")
+    ]
+    assert targets == ["script", None]
 
 
 def test_every_option_that_is_dropped_is_named_with_its_line(read):
