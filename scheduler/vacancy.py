@@ -28,14 +28,13 @@ class Vacancy:
         nodes = cluster.nodes.filter(retired=False).order_by("name")
         models: dict[str, ModelVacancy] = {}
         self._labels: dict[str, dict[str, str]] = {}
-        for name, state, devices, labels in nodes.values_list("name", "state", "devices", "labels"):
-            if state == NodeState.READY:
-                self._labels[name] = labels
-            for gpu in devices:
+        for node in nodes.only("cluster", "name", "state", "devices", "reported_labels", "assigned_labels"):
+            self._labels[node.name] = node.labels
+            for gpu in node.devices:
                 model = models.setdefault(gpu["model"], ModelVacancy(cluster.name, gpu["model"]))
                 model.total += 1
-                if state == NodeState.READY and not gpu["foreign"] and (name, gpu["index"]) not in held:
-                    model.free_by_node[name] += 1
+                if node.state == NodeState.READY and not gpu["foreign"] and (node.name, gpu["index"]) not in held:
+                    model.free_by_node[node.name] += 1
         self.models = [models[name] for name in sorted(models)]
         self._claimed: bool | None = None
 

@@ -17,9 +17,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
 )
 app.command()(account.login)
-app.command(context_settings={"allow_interspersed_args": False})(submitting.run)
+for command in (submitting.run, shell.shell):
+    app.command(context_settings={"allow_interspersed_args": False})(command)  # Flags after a program are its own.
 for command in (
-    *(submitting.submit, shell.shell, jobs.ls, jobs.show, jobs.logs, jobs.wait, jobs.cancel, jobs.hold, jobs.release),
+    *(submitting.submit, submitting.resubmit),
+    *(jobs.ls, jobs.show, jobs.logs, jobs.wait, jobs.cancel, jobs.hold, jobs.release),
     *(cluster.budget, cluster.gpus, cluster.nodes, cluster.drain, cluster.resume),
 ):
     app.command()(command)

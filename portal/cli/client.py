@@ -14,7 +14,6 @@ from urllib.parse import urlencode, urlsplit
 
 Json = dict[str, Any]
 
-TIMEOUT = 60
 LOGIN_FORMAT = 1
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -35,6 +34,8 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 class Client:
+    timeout = 60
+
     def __init__(self, url: str, token: str = "") -> None:
         self.url, self.token = portal_url(url), token.strip()
         if not (self.token.isascii() and self.token.isprintable()):
@@ -93,7 +94,7 @@ class Client:
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(f"{self.url}/api/v1/{path}?{given}".rstrip("?"), data, headers, method=method)
         try:
-            with self._opener.open(request, timeout=TIMEOUT) as response:
+            with self._opener.open(request, timeout=self.timeout) as response:
                 yield response
         except urllib.error.HTTPError as error:
             with error:

@@ -6,11 +6,14 @@ from urllib.parse import quote
 import typer
 
 from budgets.units import HOUR
+from portal.cli import completion
 from portal.cli.client import Client
 from portal.cli.output import AsJson, plain, print_json, print_table
 
-Cluster = Annotated[str | None, typer.Option("--cluster", "-c", help="Default: every cluster.")]
-Nodes = Annotated[list[str], typer.Argument(metavar="NODE...")]
+Cluster = Annotated[
+    str | None, typer.Option("--cluster", "-c", help="Default: every one.", autocompletion=completion.clusters)
+]
+Nodes = Annotated[list[str], typer.Argument(metavar="NODE...", autocompletion=completion.nodes)]
 
 
 def budget(cluster: Cluster = None, as_json: AsJson = False) -> None:

@@ -1,23 +1,33 @@
 """Looking at jobs, and changing them."""
 
-import shlex
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import typer
 
 from budgets.units import format_megabytes, parse_duration
-from portal.cli import follow, status
+from portal.cli import completion, follow, status
 from portal.cli.client import Client, Json, Problem, Unreachable
 from portal.cli.output import AsJson, duration, moment, note, print_facts, print_json, print_table, relative
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="A job, such as 12, or a sweep or a service, such as g12.")]
-Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Jobs (12), sweeps and services (g12).")]
+
+def _ids(metavar: str, words: str = "") -> Any:
+    words = f"A job, such as 12, or a sweep or a service, such as g12. {words}".strip()
+    return typer.Argument(metavar=metavar, help=words, autocompletion=completion.jobs, show_default=False)
+
+
+def _only(words: str, offers: Callable[[], Any], *names: str) -> Any:
+    return typer.Option(*names, help=f"Only those {words}.", autocompletion=offers)
+
+
+Id = Annotated[str, _ids("ID")]
+Ids = Annotated[list[str], _ids("ID...")]
+IdOrLatest = Annotated[str | None, _ids("[ID]", "Default: your latest.")]
 Reason = Annotated[str, typer.Option(help="Shown with the job.", show_default=False)]
-States = Annotated[list[str] | None, typer.Option("--state", help="Only those in this state; repeatable.")]
-Project = Annotated[str | None, typer.Option("--project", "-p", help="Only those of this project.")]
-Cluster = Annotated[str | None, typer.Option("--cluster", "-c", help="Only those on this cluster.")]
+States = Annotated[list[str] | None, _only("in this state; repeatable", completion.states, "--state")]
+Project = Annotated[str | None, _only("of this project", completion.projects, "--project", "-p")]
+Cluster = Annotated[str | None, _only("on this cluster", completion.clusters, "--cluster", "-c")]
 Name = Annotated[str | None, typer.Option("--name", "-n", help="Only those of this name.")]
 
 TIMED_OUT = 124  # As timeout(1) exits.
@@ -54,9 +64,10 @@ def ls(
         note(f"these are the newest {limit}: --limit shows more")
 
 
-def show(reference: Id, as_json: AsJson = False) -> None:
+def show(reference: IdOrLatest = None, as_json: AsJson = False) -> None:
     """Show a job: why it waits, when it starts, how it ended."""
     client = Client.connect()
+    reference = reference or _latest(client)
     found = client.get(status.path_of(reference))
     if as_json:
         print_json(found)
@@ -67,15 +78,15 @@ def show(reference: Id, as_json: AsJson = False) -> None:
 
 
 def logs(
-    reference: Annotated[str, typer.Argument(metavar="ID")],
+    reference: IdOrLatest = None,
     follow_it: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")] = False,
     attempt: Annotated[int | None, typer.Option(min=1, help="Only this attempt, from 1.")] = None,
     rank: Annotated[int | None, typer.Option(min=0, help="Only this node's, from 0.")] = None,
 ) -> None:
     """Print a job's output."""
-    if status.is_group(reference):
-        raise Problem(f"each job of {reference} has its own log: `fairhour ls {reference}` lists them")
     client = Client.connect()
+    if status.is_group(reference := reference or _latest(client)):
+        raise Problem(f"each job of {reference} has its own log: `fairhour ls {reference}` lists them")
     if follow_it:
         follow.stream(client, int(reference), attempt, rank)
     else:
@@ -84,7 +95,7 @@ def logs(
 
 
 def wait(
-    references: Ids,
+    references: Annotated[list[str] | None, _ids("[ID]...", "Default: your latest.")] = None,
     timeout: Annotated[str | None, typer.Option(metavar="TIME", help="For each; then exit with 124.")] = None,
 ) -> None:
     """Wait for jobs to end, and exit with the first failure's code."""
@@ -94,7 +105,7 @@ def wait(
     except ValueError as error:
         raise Problem(str(error)) from None
     try:
-        codes = [follow.until_ended(client, reference, seconds) for reference in references]
+        codes = [follow.until_ended(client, reference, seconds) for reference in references or [_latest(client)]]
     except TimeoutError:
         note(f"gave up waiting after {timeout}")
         codes = [TIMED_OUT]
@@ -102,7 +113,7 @@ def wait(
 
 
 def cancel(
-    references: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    references: Annotated[list[str] | None, _ids("[ID]...")] = None,
     states: States = None,
     project: Project = None,
     cluster: Cluster = None,
@@ -132,6 +143,12 @@ def release(references: Ids) -> None:
     _change(references, "release", {})
 
 
+def _latest(client: Client) -> str:
+    if not (jobs := client.rows("jobs/", 1, mine=True)):
+        raise Problem("you have no jobs yet: try `fairhour run -- python train.py`")
+    return status.reference_of(jobs[0])
+
+
 def _change(references: Sequence[str], action: str, body: Json) -> None:
     """One refusal does not spare the rest."""
     client, refused = Client.connect(), False
@@ -149,13 +166,13 @@ def _change(references: Sequence[str], action: str, body: Json) -> None:
 
 
 def _row(job: Json, folded: bool) -> list[object]:
-    reference, name, state, now = job["id"], job["name"], job["state"], status.standing(job)
+    reference, name, state, now = job["id"], status.title(job), job["state"], status.standing(job)
     if job["group"] and folded:
-        reference, state, now = f"g{job['group']['id']}", job["group"]["kind"], status.tally(job["group"])
+        reference, state, now = status.reference_of(job), job["group"]["kind"], status.tally(job["group"])
     elif job["group"]:
         name = f"{name}[{job['index']}]"
     gpus = job["nodes"] * job["gpus"]
-    return [reference, name or None, state, job["project"], job["user"], gpus, relative(job["submitted_at"]), now]
+    return [reference, name, state, job["project"], job["user"], gpus, relative(job["submitted_at"]), now]
 
 
 def _show_job(job: Json, url: str) -> None:
@@ -174,7 +191,7 @@ def _show_job(job: Json, url: str) -> None:
             "Size": ", ".join(filter(None, size)),
             "Minimum runtime": duration(job["min_runtime"]) if job["min_runtime"] else "0 (unbudgeted)",
             "Time limit": duration(job["time_limit"]),
-            "Command": job["command"] if isinstance(job["command"], str) else shlex.join(job["command"]),
+            "Command": "a batch script" if job["slurm"] else status.command_line(job),
             "Directory": job["workdir"],
             "Secrets": ", ".join(job["secrets"]),
             "Submitted": moment(job["submitted_at"]),

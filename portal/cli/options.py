@@ -3,21 +3,32 @@
 import functools
 import inspect
 import os
+import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from portal.cli import completion
 from portal.cli.client import Client, Json, Problem
 from portal.cli.output import note
 
 # These describe the job that the caller is in, or the portal's own installation, and the token is the caller's alone.
 _NOT_CARRIED = ("FAIRHOUR_", "SLURM_", "PET_")
+_OFFERS: dict[str, Callable[[], Any]] = {
+    "--project": completion.projects,
+    "--queue": completion.queues,
+    "--cluster": completion.clusters,
+    "--gpu-model": completion.gpu_models,
+    "--secret": completion.secrets,
+    **dict.fromkeys(("--after-success", "--after-failure", "--after-any"), completion.jobs),
+}
 
 
 def _flag(kind: Any, metavar: str | None, words: str, *names: str) -> Any:
-    return Annotated[kind | None, typer.Option(*names, metavar=metavar, help=words, show_default=False)]
+    option = typer.Option(*names, metavar=metavar, help=words, show_default=False, autocompletion=_OFFERS.get(names[0]))
+    return Annotated[kind | None, option]
 
 
 # By the API field that each one sets.
@@ -77,6 +88,12 @@ def takes_job_options(command: Callable[..., None]) -> Callable[..., None]:
     with_options.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     with_options.__annotations__ = {each.name: each.annotation for each in [*own, *shared]}
     return with_options
+
+
+def command_from(words: list[str]) -> list[str] | str:
+    """A single word with spaces or signs in it, such as "a && b", is for the shell."""
+    for_the_shell = len(words) == 1 and not os.path.isfile(words[0]) and shlex.quote(words[0]) != words[0]  # noqa: PTH113
+    return words[0] if for_the_shell else words
 
 
 def complete(client: Client, fields: Json) -> Json:

@@ -10,17 +10,19 @@ import typer
 from executors.supervisor.spec import SHELL
 from portal.cli import follow
 from portal.cli.client import Client, Json, Problem
-from portal.cli.options import complete, takes_job_options
+from portal.cli.options import command_from, complete, takes_job_options
 from portal.cli.output import note
 
 
 @takes_job_options
 def shell(
     options: Json,
+    command: Annotated[list[str] | None, typer.Argument(help="Run this instead of a shell.")] = None,
     job: Annotated[int | None, typer.Option("--job", "-j", metavar="ID", help="Enter a job of yours.")] = None,
     rank: Annotated[int, typer.Option(metavar="N", min=0, help="Which of its nodes.")] = 0,
     forward: Annotated[
-        list[str] | None, typer.Option("--forward", "-L", metavar="[LOCAL:]PORT", help="Reach its port from here.")
+        list[str] | None,
+        typer.Option("--forward", "-L", metavar="[LOCAL:]PORT", help="Reach its port, or its MASTER_PORT, from here."),
     ] = None,
     no_terminal: Annotated[bool, typer.Option("--no-terminal", help="With --job: only forward ports.")] = False,
 ) -> None:
@@ -30,8 +32,8 @@ def shell(
     """
     from portal.cli import terminal, tunnels  # noqa: PLC0415 (every other command would start more slowly)
 
-    if job is not None and options:
-        raise Problem("--job enters a job as it is, so it takes none of the flags that describe a new one")
+    if job is not None and (options or command):
+        raise Problem("--job enters a job as it is, so it takes no command, and no flag that describes a new job")
     if no_terminal and (job is None or not forward):
         raise Problem("--no-terminal needs --job and --forward")
     if options.keys() & {"array", "replicas"} or options.get("queue", "interactive") != "interactive":
@@ -40,8 +42,10 @@ def shell(
     with ExitStack() as stack:
         # Ports are taken first, so that a busy one is found before any GPU is.
         listeners = [(stack.enter_context(tunnels.listen(local)), port) for local, port in map(_ports, forward or [])]
-        job_id = _start(client, options) if job is None else follow.until_running(client, job)["id"]
-        for listener, port in listeners:
+        running = _start(client, options, command) if job is None else follow.until_running(client, job)
+        job_id = running["id"]
+        for listener, asked in listeners:
+            port = asked or running["attempts"][-1]["master_port"]
             tunnels.forward(client, job_id, rank, listener, port)
             note(f"port {port} of job {job_id} is at 127.0.0.1:{listener.getsockname()[1]}")
         if no_terminal:
@@ -49,21 +53,22 @@ def shell(
         raise typer.Exit(terminal.attach(client, job_id, rank))
 
 
-def _start(client: Client, options: Json) -> int:
-    body = complete(client, {**options, "queue": "interactive", "command": SHELL})
+def _start(client: Client, options: Json, command: list[str] | None) -> Json:
+    what = {"command": command_from(command)} if command else {"command": SHELL, "name": "shell"}
+    body = complete(client, {**what, **options, "queue": "interactive"})
     body["env"].setdefault("TERM", os.environ.get("TERM", "xterm"))
     job_id = int(client.post("jobs/", body)["id"])
     try:
-        follow.until_running(client, job_id)
+        return follow.until_running(client, job_id)
     except KeyboardInterrupt:
         client.post(f"jobs/{job_id}/cancel/")
         note(f"job {job_id} is cancelled")
         raise
-    return job_id
 
 
-def _ports(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text)
-    if not match or not 0 < int(match[2]) < 2**16 or int(match[1] or 0) >= 2**16:
+def _ports(text: str) -> tuple[int, int | None]:
+    """The local one, where 0 is any, and the job's, where None is its MASTER_PORT."""
+    match = re.fullmatch(r"(?:([0-9]{1,5}):)?(?:([0-9]{1,5})|MASTER_PORT)", text)
+    if not match or not 0 < int(match[2] or 1) < 2**16 or int(match[1] or 0) >= 2**16:
         raise Problem(f'--forward takes a port, as 8888, or a local and a remote one, as 9000:8888, not "{text}"')
-    return int(match[1] or match[2]), int(match[2])
+    return int(match[1] or match[2] or 0), int(match[2]) if match[2] else None

@@ -1,6 +1,7 @@
 """Jobs and groups by the ids that people type, and how they stand, in words."""
 
 import re
+import shlex
 
 from portal.cli.client import Json, Problem
 from portal.cli.output import duration, relative, seconds_until
@@ -18,6 +19,21 @@ def path_of(reference: str) -> str:
 
 def is_group(reference: str) -> bool:
     return path_of(reference).startswith("groups")
+
+
+def reference_of(job: Json) -> str:
+    """Its group's, if it has one."""
+    return f"g{job['group']['id']}" if job["group"] else str(job["id"])
+
+
+def command_line(job: Json) -> str:
+    return job["command"] if isinstance(job["command"], str) else shlex.join(job["command"])
+
+
+def title(job: Json) -> str:
+    """Its name, or else the start of its command."""
+    text = job["name"] or command_line(job)
+    return text if job["name"] or len(text) <= 40 else f"{text[:39]}…"
 
 
 def standing(job: Json) -> str:

@@ -1,7 +1,6 @@
-"""`run` and `submit`."""
+"""`run`, `submit` and `resubmit`."""
 
-import os
-import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,8 @@ import typer
 
 from portal.cli import follow, jobfile, status
 from portal.cli.client import Client, Json, Problem
-from portal.cli.options import complete, takes_job_options
+from portal.cli.jobs import Id
+from portal.cli.options import command_from, complete, takes_job_options
 from portal.cli.output import AsJson, duration, note, print_facts, print_json, print_table
 
 Wait = Annotated[bool, typer.Option("--wait", "-w", help="Stream the log, and exit with the job's code.")]
@@ -28,8 +28,7 @@ def run(
 
     It runs in the current directory, with your environment: fairhour run --gpus 8 -m 2h -- python train.py
     """
-    for_the_shell = len(command) == 1 and not os.path.isfile(command[0]) and shlex.quote(command[0]) != command[0]  # noqa: PTH113
-    _send(Client.connect(), {"command": command[0] if for_the_shell else command, **options}, wait, dry_run, as_json)
+    _send(Client.connect(), {"command": command_from(command), **options}, wait, dry_run, as_json)
 
 
 @takes_job_options
@@ -57,6 +56,12 @@ def submit(
     _send(client, fields | options | merged, wait, dry_run, as_json)
 
 
+def resubmit(reference: Id, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Run a job again, or a sweep's unsuccessful jobs."""
+    client = Client.connect()
+    _see_off(client, client.post(f"{status.path_of(reference)}resubmit/"), wait, as_json)
+
+
 def _translate_names(client: Client, fields: Json) -> list[str]:
     """A Slurm account may be the last part of a project's path, and a partition may be a cluster. Returns remarks."""
     if fields.get("slurm") and (account := fields.get("project")):
@@ -75,11 +80,20 @@ def _send(client: Client, fields: Json, wait: bool, dry_run: bool, as_json: bool
     body = complete(client, fields)
     if dry_run:
         (print_json if as_json else _print_dry_run)(client.post("jobs/dry-run/", body))
-        return
-    job = client.post("jobs/", body)
-    reference = f"g{job['group']['id']}" if job["group"] else str(job["id"])
+    else:
+        _see_off(client, client.post("jobs/", body), wait, as_json)
+
+
+def _see_off(client: Client, job: Json, wait: bool, as_json: bool) -> None:
+    """Standard output gets the id alone, for a script to capture."""
+    reference = status.reference_of(job)
     if not wait:
         print_json(job) if as_json else typer.echo(reference)
+        if sys.stdout.isatty() and not as_json:
+            watch = (
+                f"ls {reference}` lists its jobs" if job["group"] else "logs -f` says when it starts, and follows it"
+            )
+            note(f"submitted to {job['project']} on {job['cluster']}: `fairhour {watch}")
         return
     note(f"submitted {reference}")
     try:

@@ -7,8 +7,8 @@ from rest_framework.response import Response
 
 from portal.api import fields
 from portal.api.auth import actor
-from portal.api.jobs.serializers import GroupSerializer
-from scheduler import access, control
+from portal.api.jobs.serializers import GroupSerializer, JobSerializer
+from scheduler import access, control, resubmission
 from scheduler.models import Group
 
 
@@ -40,3 +40,10 @@ class Groups(mixins.RetrieveModelMixin, viewsets.GenericViewSet[Group]):
     def release(self, request: Request, pk: str) -> Response:
         control.release_group(actor(request), self.get_object())
         return self.retrieve(request)
+
+    @extend_schema(request=None, responses={201: JobSerializer})
+    @action(detail=True, methods=["post"])
+    def resubmit(self, request: Request, pk: str) -> Response:
+        """A new sweep, of the indices that ended without success. The answer is its first job."""
+        job = resubmission.resubmit_unsuccessful(actor(request), self.get_object())
+        return Response(JobSerializer(job).data, status=201)

@@ -3,15 +3,19 @@
 from typing import Any
 
 from django import forms
+from django.contrib import messages
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
+from django.urls import reverse
+from django.views.decorators.http import require_POST
 
 from budgets import access as roles
 from budgets.models import User
 from portal.web.context import actor, chosen_cluster, page_of
 from portal.web.jobs.rows import rows_of, with_details
-from scheduler import access, groups
+from scheduler import access, control, groups
 from scheduler.models import Job, JobState, QueueOrder
 from scheduler.models.jobs import LIVE, UNFINISHED, WAITING
 from scheduler.vacancy import Vacancy
@@ -50,16 +54,26 @@ class Filters(forms.Form):
 def job_list(request: HttpRequest) -> HttpResponse:
     user, everyone = actor(request), request.GET.get("whose") == "all"
     jobs, filters = access.visible_jobs(user) if everyone else user.jobs.all(), Filters(user, request.GET)
-    page = page_of(request, with_details(groups.folded(filters.narrow(jobs))))
+    matching = filters.narrow(jobs)
+    page = page_of(request, with_details(groups.folded(matching)))
     context = {
         "tab": "all" if everyone else "mine",
         "filters": filters,
         "running": jobs.filter(state__in=LIVE).count(),
         "waiting": jobs.filter(state__in=WAITING).count(),
+        "to_cancel": not everyone and filters.has_changed() and matching.filter(state__in=UNFINISHED).count(),
         "page": page,
         "rows": rows_of(page, folded=True),
     }
     return render(request, "jobs/list.html", context)
+
+
+@require_POST
+def cancel_matching(request: HttpRequest) -> HttpResponse:
+    user = actor(request)
+    count = control.cancel_own(user, Filters(user, request.GET).narrow(Job.objects.all()))
+    messages.success(request, f"Cancelled {count:,} job{pluralize(count)}.")
+    return redirect(reverse("jobs:list", query=request.GET))
 
 
 def queue(request: HttpRequest) -> HttpResponse:

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from django.db.models import QuerySet
+from django.utils.text import Truncator
 
+from portal.templatetags.fairhour import command_line
 from scheduler.forecast.answers import Forecast
 from scheduler.models import Job
 from scheduler.outlook import Outlooks
@@ -16,9 +18,19 @@ class Row(NamedTuple):
     forecast: Forecast | None
     tally: dict[str, int] | None  # Where the row stands for the job's whole group.
 
+    @property
+    def title(self) -> str:
+        return self.job.name or Truncator(command_line(self.job.recipe.command)).chars(48)
+
+    @property
+    def seconds_run(self) -> float:
+        spans = ((attempt.started_at, attempt.ended_at) for attempt in self.job.attempts.all())
+        return sum((end - start).total_seconds() for start, end in spans if start and end)
+
 
 def with_details(jobs: QuerySet[Job]) -> QuerySet[Job]:
-    return jobs.select_related("project", "user", "group").defer("sealed_env").prefetch_related("attempts")
+    related = jobs.select_related("project", "user", "group__first").prefetch_related("attempts")
+    return related.defer("sealed_env", "group__first__sealed_env")
 
 
 def rows_of(jobs: Iterable[Job], folded: bool = False) -> list[Row]:

@@ -5,6 +5,7 @@ from portal.web.jobs import groups, lists, secrets, submit, views
 app_name = "jobs"
 urlpatterns = [
     path("", lists.job_list, name="list"),
+    path("cancel/", lists.cancel_matching, name="cancel-matching"),
     path("queue/", lists.queue, name="queue"),
     path("gpus/", lists.gpus, name="gpus"),
     path("new/", submit.submit, name="submit"),

@@ -1,4 +1,5 @@
 import json
+import re
 import stat
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from budgets import tokens, tree
 from budgets.models import Role
 from portal.cli import follow
 from portal.cli.client import login_file
-from scheduler.models import Job
+from scheduler.models import Job, JobState, Queue
 from scheduler.resubmission import request_of
 from tests.support import ROOT, free_port
 
@@ -64,14 +65,15 @@ def test_with_several_projects_one_must_be_named_or_the_default(lab, fairhour):
 
 
 def test_a_dry_run_shows_a_shorter_minimum_starting_sooner_and_submits_nothing(lab, fairhour):
-    lab.submit(gpus=8, min_runtime=7200)
+    lab.submit(gpus=8, min_runtime=8 * 3600)
+    lab.submit(gpus=6, min_runtime=2 * 3600)
     lab.settle()
-    lab.submit(lab.rival, gpus=8, nodes=2)  # It claims both nodes, for when the first job ripens.
+    lab.submit(lab.rival, gpus=8)  # It claims the node with two idle GPUs, for when the job there ripens.
     lab.settle()
     waits = dict(line.split("\t") for line in fairhour("run", "--dry-run", "-m", "4h", "true").out.splitlines()[7:])
     assert waits["15m"] == "now"
     assert waits["4h (asked)"] != "now"
-    assert Job.objects.count() == 2
+    assert Job.objects.count() == 3
 
 
 def test_wait_streams_every_attempt_and_exits_with_the_jobs_code(lab, fairhour, monkeypatch):
@@ -119,8 +121,65 @@ def test_ls_is_plain_when_piped_and_shows_a_sweep_as_one_row(lab, fairhour):
     assert rows[1][-1] == "98 queued, 2 running"
     assert len(fairhour("ls", "--everyone").out.splitlines()) == 4
     assert len(json.loads(fairhour("ls", f"g{sweep.pk}", "--state", "running", "--json").out)) == 2
-    assert "It starts within" in fairhour("show", job.pk).out
     assert "98 queued" in fairhour("show", f"g{sweep.pk}").out
+
+
+def test_show_gives_the_place_the_reason_and_a_firm_time_for_a_job_with_a_claim(lab, fairhour):
+    lab.submit(lab.rival, gpus=8, min_runtime=1800, array="0-1")
+    lab.settle()
+    lab.submit(gpus=8)
+    lab.settle()
+    assert re.search(r"Number 1 in the queue. GPUs are reserved for it.* It starts within 3\dm", fairhour("show").out)
+
+
+def test_without_an_id_a_command_takes_ones_latest_job(lab, fairhour):
+    assert "you have no jobs yet" in fairhour("logs").err
+    jobs = lab.submit(), lab.submit(), lab.submit(lab.teammate)
+    lab.settle()
+    for job in jobs:
+        lab.executor_of(job).write(job, b"of %d" % job.pk)
+    lab.finish(jobs[1], 5)
+    assert (fairhour("logs").out, fairhour("wait").code) == (f"of {jobs[1].pk}", 5)
+
+
+def test_resubmit_runs_a_job_again_or_a_sweeps_failures(lab, fairhour):
+    job, sweep, theirs = lab.submit(env={"A": "1"}), lab.submit(array="0-1"), lab.submit(lab.teammate)
+    lab.settle()
+    for each in sweep.group.jobs.all():
+        lab.finish(each, each.index)
+    assert submitted(lab, fairhour("resubmit", job.pk)) == request_of(lab.owner, job)
+    assert submitted(lab, fairhour("resubmit", f"g{sweep.pk}")).array == "1"
+    assert "only its owner" in fairhour("resubmit", theirs.pk).err
+
+
+def offered(fairhour, monkeypatch, line):
+    """As bash asks at a press of Tab."""
+    monkeypatch.setenv("_FAIRHOUR_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", line)
+    monkeypatch.setenv("COMP_CWORD", str(line.count(" ")))
+    done = fairhour()
+    assert not done.err
+    return done.out.split()
+
+
+def test_tab_completes_commands_flags_and_names_from_the_portal(lab, fairhour, monkeypatch):
+    job, sweep = lab.submit(), lab.submit(array="0-9")
+    expected = {
+        "can": ["cancel"],
+        "run --min": ["--min-runtime"],
+        "run -p ": ["ai/a"],
+        "run --gpu-model ": ["H100"],
+        "run -c m": ["main"],
+        "run -q ": Queue.values,
+        "ls --state ": JobState.values,
+        "logs ": [f"g{sweep.pk}", str(job.pk)],
+        "drain n": ["n1", "n2"],
+    }
+    assert {line: offered(fairhour, monkeypatch, f"fairhour {line}") for line in expected} == expected
+
+
+def test_tab_is_silent_without_a_login(command, monkeypatch):
+    assert offered(command, monkeypatch, "fairhour run -p ") == []
 
 
 def test_cancel_takes_many_ids_or_a_filter_of_ones_own(lab, fairhour):

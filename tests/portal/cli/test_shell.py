@@ -71,7 +71,8 @@ class Screen:
 def shell(env, *arguments):
     ours, theirs = os.openpty()
     termios.tcsetwinsize(ours, (31, 101))
-    command = ["setsid", "--ctty", *SHELL, *map(str, arguments)]
+    # Tests that were started in the background of a script inherit an ignored SIGINT.
+    command = ["env", "--default-signal=INT", "setsid", "--ctty", *SHELL, *map(str, arguments)]
     with subprocess.Popen(command, cwd=ROOT, env=env, stdin=theirs, stdout=theirs, stderr=theirs) as process:
         screen = Screen(ours, process)
         try:

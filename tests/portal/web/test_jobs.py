@@ -5,7 +5,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from scheduler.models import Job
+from scheduler.models import Job, QueueOrder
 from scheduler.resubmission import request_of
 
 FORM = {"project": "ai/a", "cluster": "main", "command": "train", "gpus": 1, "nodes": 1, "resumable": "on"}
@@ -44,6 +44,22 @@ def test_lists_filter_page_and_show_a_sweep_as_one_row(lab, client):
     assert [job.index for job in listed(client.get(f"/jobs/g{sweep.pk}/?state=queued&page=2"))] == [*range(52, 60)]
 
 
+def test_the_jobs_that_match_a_filter_can_be_cancelled_together(lab, client):
+    lab.submit(name="lr", array="0-2")
+    spared = {lab.submit(name="main"), lab.submit(lab.teammate, name="lr")}
+    assert "Cancel the" not in words(client.get("/jobs/"))
+    assert "Cancel the 3 that have not ended" in words(client.get("/jobs/?search=lr"))
+    assert "Cancelled 3 jobs." in words(client.post("/jobs/cancel/?search=lr", follow=True))
+    assert set(Job.objects.filter(state="queued")) == spared
+
+
+def test_a_job_without_a_name_is_listed_by_its_command_and_a_script_is_shown_as_written(lab, client):
+    lab.submit(command=["python", "a b.py"])
+    script = lab.submit(command=["bash", "-c", "#!/bin/bash\necho 'hi'", "t.sh"], name="t.sh", slurm=True)
+    assert "python 'a b.py' queued" in words(client.get("/jobs/"))
+    assert words(client.get(f"/jobs/{script.pk}/")).endswith(" #!/bin/bash echo 'hi'")
+
+
 def test_the_queue_is_in_order_and_keeps_true_places_while_hiding_other_projects(lab, client):
     lab.submit(gpus=8, nodes=2)
     lab.settle()
@@ -54,18 +70,38 @@ def test_the_queue_is_in_order_and_keeps_true_places_while_hiding_other_projects
     assert [(row.job, row.place) for row in rows] == [(high, 2), (low, 3), (held, None)]
 
 
-@pytest.mark.parametrize("path", ["/jobs/", "/jobs/queue/", "/jobs/gpus/", "/api/v1/jobs/"])
-def test_queries_do_not_grow_with_rows(lab, client, path):
-    reader, counts = lab.api(lab.owner) if "api" in path else client, []
-    for _ in range(2):
-        lab.submit(array="0-2", gpus=8, after_any=[str(lab.submit(gpus=8).pk)])
-        lab.submit(array="0-2", gpus=8)
-        lab.settle()
+def test_queries_do_not_grow_with_rows(lab, client):
+    def count(path):
+        reader = api if "api" in path else client
         reader.get(path)
         with CaptureQueriesContext(connection) as queries:
             assert reader.get(path).status_code == 200
-        counts.append(len(queries))
+        return len(queries)
+
+    api, counts = lab.api(lab.owner), []
+    for round_ in range(1, 3):
+        lab.add_nodes(f"more-{round_}")
+        ended, sweep = lab.submit(), lab.submit(array=f"1-{2 * round_}%1")
+        for user in (lab.owner, lab.teammate)[:round_] * round_:  # Some run, some wait, and some are gated.
+            lab.submit(user, array="0-2", after_any=[str(lab.submit(user).pk)])
+            lab.submit(user, gpus=8, nodes=3, min_runtime=0)
+        lab.settle()
+        lab.finish(ended)
+        paths = ["/jobs/", "/jobs/?whose=all", "/jobs/queue/", "/jobs/gpus/", f"/jobs/g{sweep.pk}/", "/api/v1/jobs/"]
+        counts.append([count(path) for path in paths])
     assert counts[0] == counts[1]
+
+
+def test_the_queue_page_answers_with_a_hundred_thousand_waiting_jobs(lab, client, django_assert_max_num_queries):
+    for _ in range(10):
+        lab.submit(array="0-9999")
+    Job.objects.update(group=None, reason="Too little is idle.")
+    order = list(Job.objects.order_by("-pk").values_list("pk", flat=True))
+    QueueOrder.objects.update(job_ids=order)
+    with django_assert_max_num_queries(20):
+        page = client.get("/jobs/queue/?page=2000")
+    assert "100,000 jobs are waiting" in words(page)
+    assert [(row.place, row.job.pk) for row in page.context["rows"]] == [*enumerate(order[-50:], 99_951)]
 
 
 def test_the_job_page_tells_each_attempts_story(lab, client):
@@ -73,8 +109,8 @@ def test_the_job_page_tells_each_attempts_story(lab, client):
     lab.settle()
     for rank in range(2):
         lab.executor_of(job, rank).change(job, activity=40)
-    for _ in range(3):
-        lab.wait(600)
+    for _ in range(5):
+        lab.wait(150)
     rival = lab.submit(lab.rival, gpus=8)
     lab.settle()
     lab.wait(3600 * 5)
