@@ -1,32 +1,39 @@
 """The Django side of `benchmarks.scale`: a full cluster with a long queue, and what things cost there."""
 
 import json
+import multiprocessing
 import random
 import resource
 import statistics
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
 
+import httpx
+import msgspec
 from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
-from budgets import shares, tree
-from budgets.models import User
+from benchmarks.scale import NODES, SHAPES, WAITING
+from budgets import shares, tokens, tree
+from budgets.models import Cluster, User
 from executors import protocol
 from portal.launcher import local
-from scheduler import clusters, credentials, sync, transitions
+from scheduler import credentials, sync, transitions
 from scheduler.cycle.run import run_cycle
 from scheduler.models import Attempt, CycleState, Executor, Job, Node, Rank, RankPhase
 
-NODES, WAITING, PROGRAMS, PROJECTS, USERS = 128, 10_000, 4, 4, 100
-SHAPES = [(1, 1)] * 8 + [(1, 2), (1, 4), (1, 8), (1, 8), (2, 8), (4, 8)]
+PROGRAMS, PROJECTS, USERS = 4, 4, 100
 GPUS = [protocol.Gpu(index=index, uuid=f"GPU-{index}", model="H100") for index in range(8)]
+_COPIED = ("cluster", "project", "user", "command", "nodes", "gpus", "min_runtime", "grace")
 
 
 def fill(scale: int) -> None:
-    admin, dice = User.objects.create(username="admin", is_superuser=True), random.Random(1)
-    cluster = clusters.create_cluster(admin, "main")
+    admin, cluster, dice = local.admin(), Cluster.objects.get(), random.Random(1)
     programs = [tree.create_budget(admin, f"program-{n}", None) for n in range(PROGRAMS)]
     shares.allocate(admin, cluster, None, {each.name: 100 / PROGRAMS for each in programs}, "equal")
     projects = []
@@ -34,9 +41,10 @@ def fill(scale: int) -> None:
         projects += (made := [tree.create_budget(admin, f"project-{n}", program) for n in range(PROJECTS)])
         shares.allocate(admin, cluster, program, {each.name: 100 / PROJECTS for each in made}, "equal")
     users = User.objects.bulk_create(User(username=f"user-{n}") for n in range(USERS))
-    for n in range(NODES * scale):
-        credentials.issue_credential(admin, cluster, f"n{n}")
-        sync.sync(Executor.objects.get(name=f"n{n}"), _report(f"n{n}"))
+    for name in (f"n{n}" for n in range(NODES * scale)):
+        credentials.issue_credential(admin, cluster, name)
+        Executor.objects.filter(name=name).update(digest=tokens.digest(name))  # Its token is its name.
+        sync.sync(Executor.objects.get(name=name), _report(name, []))
 
     def enqueue(count: int) -> None:
         jobs = []
@@ -50,63 +58,99 @@ def fill(scale: int) -> None:
     enqueue(WAITING * scale)
     _cycle()
     enqueue(Attempt.objects.count())
-    now = timezone.now()
-    Rank.objects.update(phase=RankPhase.RUNNING, started_at=now, port=1)
-    for attempt in Attempt.objects.select_related("job"):
-        transitions.advance(attempt, now)
-    connection.cursor().execute("ANALYZE")
+    _confirm_starts()
+    connection.cursor().execute("VACUUM ANALYZE")
 
 
-def measure() -> None:
-    first = _cycle()
-    cycles = []
-    for attempt in Attempt.objects.filter(ended_at=None).select_related("job")[:7]:
-        attempt.ranks.update(phase=RankPhase.EXITED, ended_at=timezone.now(), ending="finished")
-        transitions.advance(attempt, timezone.now())
-        Job.objects.create(**{name: getattr(attempt.job, name) for name in _COPIED})
-        cycles.append(_cycle())
+def measure(url: str) -> None:
     figures = {
         "GPUs": 8.0 * Node.objects.count(),
         "jobs waiting": Job.objects.filter(state="queued").count(),
-        "a worker's first cycle, s": first[0],
-        "a cycle, s": statistics.median(wall for wall, _ in cycles),
-        "a cycle, the worker's CPU s": statistics.median(cpu for _, cpu in cycles),
-        "the worker's peak memory, GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        "a worker's first cycle, s": _cycle(),
+        "a cycle, s": statistics.median(_next_cycle() for _ in range(9)),
     }
-    executor = Executor.objects.get(name="n1")
-    alive = Rank.objects.filter(node__name="n1", phase=RankPhase.RUNNING)
-    ranks = [protocol.RankReport(attempt=r.attempt_id, rank=r.index, phase=protocol.Phase.RUNNING) for r in alive]
-    figures["one executor's sync, s"] = _median(lambda: sync.sync(executor, _report("n1", ranks)), 21)
-    browser = Client(headers={"host": "localhost"})
-    browser.force_login(local.admin())
-    for page in ("/jobs/", "/jobs/queue/", f"/jobs/{Job.objects.latest('pk').pk}/", "/nodes/", "/budgets/"):
-        assert browser.get(page).status_code == 200, page
-        figures[f"GET {page.strip('0123456789/') or page}{'/ID' * page[-2].isdigit()}, s"] = _median(
-            lambda page=page: browser.get(page), 3
-        )
+    with _sync_traffic(url, figures):
+        figures["a cycle beside the syncs, s"] = statistics.median(_next_cycle() for _ in range(9))
+        figures |= _pages(url)
+    figures["the worker's peak memory, GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(json.dumps(figures))
 
 
-_COPIED = ("cluster", "project", "user", "command", "nodes", "gpus", "min_runtime", "grace")
+def _next_cycle() -> float:
+    attempt = Attempt.objects.filter(ended_at=None).select_related("job").earliest("pk")
+    attempt.ranks.update(phase=RankPhase.EXITED, ended_at=timezone.now(), ending="finished")
+    transitions.advance(attempt, timezone.now())
+    Job.objects.create(**{name: getattr(attempt.job, name) for name in _COPIED})
+    seconds = _cycle()
+    _confirm_starts()
+    return seconds
 
 
-def _cycle() -> tuple[float, float]:
+def _cycle() -> float:
     Node.objects.update(seen_at=timezone.now())
-    cluster_id, wall, cpu = CycleState.objects.get().pk, time.perf_counter(), time.process_time()
+    cluster_id, began = CycleState.objects.get().pk, time.perf_counter()
     assert run_cycle(cluster_id)
-    return time.perf_counter() - wall, time.process_time() - cpu
+    return time.perf_counter() - began
 
 
-def _median(work: Callable[..., object], times: int) -> float:
-    def timed() -> float:
-        began = time.perf_counter()
-        work()
-        return time.perf_counter() - began
-
-    return statistics.median(timed() for _ in range(times))
+def _confirm_starts() -> None:
+    now = timezone.now()
+    Rank.objects.filter(started_at=None).update(phase=RankPhase.RUNNING, started_at=now, port=1)
+    for attempt in Attempt.objects.filter(started_at=None).select_related("job"):
+        transitions.advance(attempt, now)
 
 
-def _report(name: str, ranks: list[protocol.RankReport] | None = None) -> protocol.Report:
+def _pages(url: str) -> dict[str, float]:
+    (session := Client()).force_login(local.admin())
+    job = f"/jobs/{Job.objects.latest('pk').pk}/"
+    figures = {}
+    with httpx.Client(base_url=url, cookies={name: each.value for name, each in session.cookies.items()}) as browser:
+        for page in ("/jobs/", "/jobs/queue/", job, "/nodes/", "/budgets/"):
+            times = [browser.get(page, timeout=60).raise_for_status().elapsed.total_seconds() for _ in range(5)]
+            figures[f"{'a job' if page == job else page} beside the syncs, s"] = statistics.median(times)
+    return figures
+
+
+@contextmanager
+def _sync_traffic(url: str, figures: dict[str, float]) -> Iterator[None]:
+    ranks = defaultdict(list)
+    for name, attempt, index in Rank.objects.filter(phase="running").values_list("node__name", "attempt", "index"):
+        ranks[name].append(protocol.RankReport(attempt=attempt, rank=index, phase=protocol.Phase.RUNNING))
+    ours, theirs = multiprocessing.Pipe()
+    nodes = {name: ranks[name] for name in Node.objects.values_list("name", flat=True)}
+    connection.close()
+    traffic = multiprocessing.get_context("fork").Process(target=_keep_syncing, args=(url, nodes, theirs), daemon=True)
+    traffic.start()
+    time.sleep(5)
+    yield
+    ours.send("stop")
+    figures |= ours.recv()
+
+
+def _keep_syncing(url: str, nodes: dict[str, list[protocol.RankReport]], pipe: Connection) -> None:
+    """Every executor in turn, evenly spread over the interval that the portal orders."""
+    portal, took, began = httpx.Client(base_url=url, timeout=60), [], time.monotonic()
+
+    def once(name: str) -> float:
+        sent = time.monotonic()
+        answer = portal.post(
+            protocol.SYNC_PATH,
+            content=msgspec.json.encode(_report(name, nodes[name])),
+            headers={"Authorization": f"Bearer {name}"},
+        )
+        took.append(time.monotonic() - sent)
+        return float(answer.raise_for_status().json()["interval"])
+
+    gap, names, sent = once("n0") / len(nodes), list(nodes), []
+    with ThreadPoolExecutor(16) as pool:
+        while not pipe.poll(max(0.0, began + len(sent) * gap - time.monotonic())):
+            sent.append(pool.submit(once, names[len(sent) % len(names)]))
+        rate = len(took) / (time.monotonic() - began)
+    assert all(each.result() for each in sent)
+    pipe.send({"syncs due a second": 1 / gap, "syncs answered a second": rate, "a sync, s": statistics.median(took)})
+
+
+def _report(name: str, ranks: list[protocol.RankReport]) -> protocol.Report:
     return protocol.Report(
         version=protocol.VERSION,
         boot_id="boot",
@@ -115,5 +159,5 @@ def _report(name: str, ranks: list[protocol.RankReport] | None = None) -> protoc
         backend="process",
         abilities=list(protocol.Ability),
         nodes=[protocol.NodeReport(name=name, gpus=GPUS, cpus=64, memory_mb=512_000)],
-        ranks=ranks or [],
+        ranks=ranks,
     )
