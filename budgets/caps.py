@@ -3,11 +3,11 @@ from budgets.locks import tree_transaction
 from budgets.models import Budget, Cap, Cluster, User
 
 
-def set_cap(actor: User, cluster: Cluster, holder: Budget | User, gpus: int | None) -> Cap | None:
+def set_cap(actor: User, cluster: Cluster, holder: Budget | User, gpus: int | None, reason: str = "") -> Cap | None:
     """`None` lifts the cap. A budget's cap is for the managers above it to set, a user's for admins."""
     budget, user = (holder, None) if isinstance(holder, Budget) else (None, holder)
     with tree_transaction():
-        access.require_manager(actor, budget.parent if budget else None)
+        access.require_manager(actor, Budget.objects.get(pk=budget.pk).parent if budget else None)
         held = Cap.objects.filter(cluster=cluster, budget=budget, user=user)
         before = held.values_list("gpus", flat=True).first()
         if gpus != before:
@@ -16,5 +16,6 @@ def set_cap(actor: User, cluster: Cluster, holder: Budget | User, gpus: int | No
                 cap = Cap(cluster=cluster, budget=budget, user=user, gpus=gpus)
                 audit.validate(cap)
                 cap.save()
-            audit.record(actor, "cap.set", f"{holder} on {cluster}", budget=budget, before=before, after=gpus)
+            subject = f"{holder} on {cluster}"
+            audit.record(actor, "cap.set", subject, budget=budget, reason=reason, before=before, after=gpus)
         return held.first()

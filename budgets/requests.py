@@ -1,6 +1,6 @@
 """Asking for a larger share, and answering."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from decimal import ROUND_DOWN, Decimal
 
@@ -46,6 +46,7 @@ def ask(
         if budget.archived:
             raise Invalid(f"{budget} is archived", "budget")
         start, points = shares.start_of(starts_at, ends_at), _positive(points)
+        starts_at = starts_at if starts_at == start else None  # One in the past means "on approval".
         room = 100 - shares.shares_at(cluster, start).get(budget.pk, Decimal(0))
         if points > room:
             whole = budget.parent or cluster
@@ -152,9 +153,9 @@ def withdraw(actor: User, request: ShareRequest) -> ShareRequest:
         return _close(actor, _still_open(request), RequestState.WITHDRAWN, "")
 
 
-def close_for(actor: User, budget: Budget, cause: str) -> None:
-    """Points of one parent mean nothing under another, so a budget that leaves takes its open requests with it."""
-    for request in budget.share_requests.filter(state=RequestState.SUBMITTED):
+def close_for(actor: User, budgets: Iterable[Budget], cause: str) -> None:
+    """Decline what these budgets have asked for. Points mean nothing under another parent, or to an archived budget."""
+    for request in ShareRequest.objects.filter(budget__in=budgets, state=RequestState.SUBMITTED):
         _close(actor, request, RequestState.DECLINED, cause)
 
 

@@ -44,10 +44,17 @@ def edit(
     effective_on: date | None = None,
     note: str | None = None,
     version: int | None = None,
+    shares_version: int | None = None,
 ) -> Review:
-    """Change a draft. `decided` holds every child's new share, by name; one that is left out gets nothing."""
+    """Change a draft. `decided` holds every child's new share, by name; one that is left out gets nothing.
+
+    Saving `decided` accepts the shares that now stand as those to be replaced. `shares_version` says which were seen.
+    """
     with tree_transaction():
         review = _take(actor, review, version, ReviewState.DRAFT)
+        shares.require_version(review.cluster, review.parent, shares_version, "shares_version")
+        if effective_on:
+            require_near(effective_on)
         changes = {name: value for name, value in (("effective_on", effective_on), ("note", note)) if value is not None}
         audit.save_changes(actor, "review.change", review, changes, budget=review.parent)
         if decided is not None:
@@ -68,7 +75,7 @@ def submit(actor: User, review: Review, version: int | None = None) -> Review:
         _require_current(review)
         review.submitted_by = actor
         _enter(actor, review, ReviewState.SUBMITTED)
-        _tell(review, nearest_managers(review.parent, besides=actor), f"{actor} asks you to approve {review}")
+        _tell(review, approvers(review), f"{actor} asks you to approve {review}")
         return review
 
 
@@ -123,7 +130,16 @@ def decisions(review: Review) -> dict[Budget, Decimal]:
 
 
 def starts_at(review: Review) -> datetime:
-    return shares.start_of(datetime.combine(review.effective_on, time(), UTC))
+    return shares.start_of(_midnight(review.effective_on))
+
+
+def require_near(effective_on: date) -> None:
+    shares.require_near(_midnight(effective_on), "effective_on")
+
+
+def approvers(review: Review) -> list[int]:
+    """The ids of those who are asked to approve it. Any manager above them may, too."""
+    return nearest_managers(review.parent, besides=review.submitted_by)
 
 
 def replaced(review: Review) -> dict[Budget, Decimal]:
@@ -145,6 +161,8 @@ def set_schedule(actor: User, cluster: Cluster, parent: Budget | None, every: st
         raise Invalid(f'"{every}" is not a period: choose from {", ".join(Cadence.values)}', "every")
     with tree_transaction():
         access.require_manager(actor, parent, "parent")
+        if every:
+            shares.require_live(parent)
         held = cluster.review_schedules.filter(parent=parent)
         before = held.values_list("every", flat=True).first()
         if every != before:
@@ -162,6 +180,10 @@ def period_start(every: Cadence, day: date) -> date:
     if every == Cadence.WEEK:
         return day - relativedelta(days=day.weekday())
     return day.replace(day=1, month=day.month - (day.month - 1) % LENGTHS[every].months)
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
 
 
 def _take(actor: User, review: Review, version: int | None, *states: ReviewState) -> Review:
@@ -187,6 +209,7 @@ def _rebase(review: Review) -> None:
 
 
 def _require_current(review: Review) -> None:
+    shares.require_live(review.parent)
     if is_outdated(review):
         raise Conflict("the shares have changed since this review's were saved: check them in the draft, and save it")
 

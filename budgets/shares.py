@@ -6,7 +6,7 @@ ends in `_check`, which holds at each instant from now on that no share is below
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import ROUND_DOWN, Decimal
 
 from django.db.models import Count, Q
@@ -21,6 +21,7 @@ from budgets.timeline import Percents, Timeline
 from budgets.units import parse_percent
 
 FINEST = Decimal("0.0001")
+MOST_YEARS_AHEAD = 5
 
 
 def shares_at(cluster: Cluster, when: datetime) -> Percents:
@@ -83,6 +84,7 @@ def allocate(
     """Set the standing shares of all `parent`'s children at once, by name. A child that is left out gets nothing."""
     with tree_transaction():
         reason = _begin(actor, cluster, parent, reason, version)
+        require_live(parent)
         allocation = _write(actor, cluster, parent, read_percents(parent, shares), reason, start_of(starts_at))
         _check(cluster, parent)
         return allocation
@@ -103,6 +105,7 @@ def transfer(
     """Until `ends_at`, move points between `parent`'s children, by name. The unassigned share makes up the rest."""
     with tree_transaction():
         reason = _begin(actor, cluster, parent, reason, version)
+        require_live(parent)
         points = {child: -amount for child, amount in read_percents(parent, givers, "givers").items() if amount}
         for child, amount in read_percents(parent, receivers, "receivers").items():
             if amount and points.setdefault(child, amount) != amount:
@@ -148,10 +151,33 @@ def withdraw(actor: User, budget: Budget, reason: str) -> None:
 
 def start_of(starts_at: datetime | None, ends_at: datetime | None = None) -> datetime:
     """History is never rewritten: a start in the past means now."""
-    start = max(timezone.now(), starts_at or timezone.now())
+    now = timezone.now()
+    require_near(starts_at, "starts_at")
+    require_near(ends_at, "ends_at")
+    start = max(now, starts_at or now)
     if ends_at is not None and ends_at <= start:
         raise Invalid("the end must be in the future, and after the start", "ends_at")
     return start
+
+
+def require_near(when: datetime | None, field: str) -> None:
+    if when and when > timezone.now() + timedelta(days=365.25 * MOST_YEARS_AHEAD):
+        raise Invalid(f"this date is over {MOST_YEARS_AHEAD} years away: check its year", field)
+
+
+def require_live(parent: Budget | None) -> None:
+    if parent and Budget.objects.filter(pk=parent.pk, archived=True).exists():
+        raise Invalid(f"{parent} is archived", "parent")
+
+
+def require_version(cluster: Cluster, parent: Budget | None, version: int | None, field: str = "version") -> None:
+    if version is not None and version != version_of(cluster, parent):
+        raise Conflict("somebody else has changed these shares since you read them: nothing was saved", field)
+
+
+def next_allocation(cluster: Cluster, parent: Budget | None, after: datetime) -> Allocation | None:
+    """The scheduled shares that will replace whatever stands at `after`."""
+    return cluster.allocations.filter(parent=parent, cancelled=False, starts_at__gt=after).last()
 
 
 def by_name(percents: Mapping[Budget, Decimal]) -> dict[str, float]:
@@ -164,8 +190,7 @@ def plain(percent: Decimal) -> str:
 
 def _begin(actor: User, cluster: Cluster, parent: Budget | None, reason: str, version: int | None) -> str:
     access.require_manager(actor, parent, "parent")
-    if version is not None and version != version_of(cluster, parent):
-        raise Conflict("somebody else has changed these shares since you read them: nothing was saved", "version")
+    require_version(cluster, parent, version)
     return audit.require_reason(reason)
 
 

@@ -77,24 +77,24 @@ def _relocate(actor: User, budget: Budget, name: str, parent: Budget | None, rea
     subtree.update(path=Concat(Value(new_path), Substr("path", len(old_path) + 1)))
     Budget.objects.filter(pk=budget.pk).update(name=name)
     if parent != budget.parent:
-        _leave_parent(actor, budget, f"{old_path} moved to {new_path}")
+        cause = f"{old_path} moved to {new_path}"
+        shares.withdraw(actor, budget, cause)
+        requests.close_for(actor, [budget], cause)
         _fresh(budget).move_to(parent, "last-child")
     audit.record(actor, "budget.move", new_path, budget=budget, reason=reason, before=old_path, after=new_path)
 
 
 def _set_archived(actor: User, budget: Budget, archived: bool, reason: str) -> None:
     access.require_manager(actor, budget.parent, "archived")
+    subtree = budget.get_descendants(include_self=True)
     if archived:
-        _leave_parent(actor, budget, f"{budget} was archived")
+        cause = f"{budget} was archived"
+        shares.withdraw(actor, budget, cause)
+        requests.close_for(actor, subtree, cause)
     elif budget.parent and budget.parent.archived:
         raise Invalid(f"restore {budget.parent} first: it is archived too", "archived")
-    budget.get_descendants(include_self=True).update(archived=archived)
+    subtree.update(archived=archived)
     audit.record(actor, "budget.archive", budget, budget=budget, reason=reason, before=not archived, after=archived)
-
-
-def _leave_parent(actor: User, budget: Budget, cause: str) -> None:
-    shares.withdraw(actor, budget, cause)
-    requests.close_for(actor, budget, cause)
 
 
 def _free_path(parent: Budget | None, name: str) -> str:

@@ -44,9 +44,9 @@ def parse_megabytes(value: object) -> int:
 
 
 def parse_percent(value: object) -> Decimal:
-    """A percentage from 12.5, "12,5" or " 12.5 % "."""
-    text = _clean(value)
-    number = text.removesuffix("%").strip()
+    """A percentage from 12.5, "12,5", "12, 5" or " 12.5 % "."""
+    text = _clean(f"{value:.12f}" if isinstance(value, float) and 0 < value < 1e-4 else value)  # Not "1e-05".
+    number = re.sub(r"\s*([.,])\s*", r"\1", text.removesuffix("%").strip())
     if not re.fullmatch(_NUMBER, number) or _decimal(number) > 100:
         raise ValueError(f'"{text}" is not a percentage from 0 to 100')
     return _decimal(number)

@@ -7,17 +7,20 @@ from decimal import ROUND_DOWN, Decimal
 
 from django.utils import timezone
 
-from budgets import access, audit, outbox, reviews
+from budgets import access, audit, outbox, reviews, shares
 from budgets.errors import Conflict, Invalid
 from budgets.locks import tree_transaction
 from budgets.models import Budget, Cluster, Topic, User
 from budgets.models.reviews import Cadence, Review, ReviewLine, ReviewSchedule
 from budgets.people import nearest_managers
+from budgets.units import HOUR, format_duration
 from scheduler.figures import Figures, Period, Report
 from scheduler.figures.values import COLUMNS
 
 DAYS_TO_DECIDE = 7
 MOST_GIVEN_UP = 0.5  # Of what went unused, so that one quiet period cannot wipe a project out.
+MOSTLY_IDLE = 0.5  # Of the GPU time that had a reading. A budget that idles more is suggested no gain.
+FAR_ABOVE = 4  # A mean minimum this many times the mean run time is pointed out.
 TENTH = Decimal("0.1")
 
 
@@ -41,6 +44,10 @@ def open_review(
     now = timezone.now()
     review = Review(cluster=cluster, parent=parent, first_day=first_day, last_day=last_day, opened_by=actor)
     review.effective_on = effective_on or now.date() + timedelta(days=DAYS_TO_DECIDE)
+    reviews.require_near(review.effective_on)
+    shares.require_live(parent)
+    if last_day > now.date():
+        raise Invalid("the last day must be today (UTC) or earlier: a review looks back", "last_day")
     report = Report(cluster, Period.of_days(first_day, last_day, now))
     if report.catching_up:
         raise Conflict("the figures for these days are being added up again: try in a few minutes")
@@ -70,7 +77,8 @@ def open_review(
 def open_scheduled() -> None:
     """Open the review of the last whole period for each schedule that is due, once."""
     today = timezone.now().date()
-    for schedule in ReviewSchedule.objects.filter(next_on__lte=today).select_related("cluster", "parent"):
+    schedules = ReviewSchedule.objects.filter(next_on__lte=today).exclude(parent__archived=True)
+    for schedule in schedules.select_related("cluster", "parent"):
         every, parent = Cadence(schedule.every), schedule.parent
         end, length = reviews.period_start(every, today), reviews.LENGTHS[every]
         try:
@@ -104,8 +112,11 @@ def propose(
         return {child: Proposal(share, "There is no use to go by in this period.") for child, share in present.items()}
     wanted = {child: 100 * figures[child].demand / whole for child in present}
     gaps = {child: wanted[child] - float(share) for child, share in present.items()}
-    spare = {child: -gap * MOST_GIVEN_UP for child, gap in gaps.items() if gap < 0 and figures[child].allotted}
-    gains = _fill({child: gap for child, gap in gaps.items() if gap > 0}, present, sum(spare.values()))
+    # A budget that is newer than the period, or has grown since, answers only for the share that it really had.
+    unused = {child: min(-gap, 100 * figures[child].allotted / whole - wanted[child]) for child, gap in gaps.items()}
+    spare = {child: points * MOST_GIVEN_UP for child, points in unused.items() if points > 0}
+    needs = {child: gap for child, gap in gaps.items() if gap > 0 and not _mostly_idle(figures[child])}
+    gains = _fill(needs, present, sum(spare.values()))
     part_needed = sum(gains.values()) / sum(spare.values()) if spare else 0
     changes = {child: _tenths(gains.get(child, 0) - spare.get(child, 0) * part_needed) for child in present}
     _balance(changes)
@@ -137,14 +148,35 @@ def _balance(changes: dict[Budget, Decimal]) -> None:
         changes[max(changes, key=lambda child: sign * changes[child])] -= sign * TENTH
 
 
+def _mostly_idle(figures: Figures) -> bool:
+    return (figures.held_idle or 0) > MOSTLY_IDLE * figures.watched
+
+
 def _why(wanted: float, share: float, change: Decimal, figures: Figures) -> str:
+    sentences = [_verdict(wanted, share, change, figures)]
+    if _mostly_idle(figures):
+        sentences.append(f"The GPUs that it held were idle {1 - figures.busy / figures.watched:.0%} of the time.")
+    if figures.declared > FAR_ABOVE * figures.ran:
+        declared, ran = (format_duration(total / figures.finished, 2) for total in (figures.declared, figures.ran))
+        sentences.append(f"Its jobs ask to be protected for {declared} and finish in {ran}, on average.")
+    return " ".join(sentences)
+
+
+def _verdict(wanted: float, share: float, change: Decimal, figures: Figures) -> str:
     if not figures.allotted and not figures.demand:
+        if hours := round(figures.unbudgeted / HOUR):
+            return f"It had no share, and ran {hours:,} GPU-hours of unbudgeted jobs: ask whether it needs one."
         return "It had no share in this period, so there is nothing to go by."
-    opening = f"Its jobs wanted {wanted:.0f}% of the parent's time, against a share of {share:g}%"
+    asked = f"{wanted:.0f}%" if wanted <= 100 else "more than all"
+    opening = f"Its jobs asked for {asked} of the time being divided, and its share is {share:g}%"
     if change > 0:
-        return f"{opening}, so it gains {change} points that siblings left unused."
+        return f"{opening}, so it gains {change} points that others left unused."
     if change < 0:
-        return f"{opening}, so it gives {-change} points to siblings that wanted more."
+        return f"{opening}, so it gives {-change} points to others that wanted more."
     if abs(wanted - share) < 1:
         return f"{opening}, which fits."
-    return f"{opening}, but no sibling {'left much unused' if wanted > share else 'needs the rest'}."
+    if wanted > share:
+        cause = "it should use what it holds first" if _mostly_idle(figures) else "there is none to spare for it"
+        return f"{opening}, but {cause}."
+    cause = "nobody else needs the rest" if figures.allotted > figures.demand else "it used all that it had then"
+    return f"{opening}, but {cause}."

@@ -10,6 +10,7 @@ from django.utils import timezone
 from budgets import ledger, shares
 from budgets.errors import Invalid
 from budgets.models import Budget, ChargeKind, Cluster
+from budgets.timeline import Timeline
 from budgets.units import HOUR, WEEK
 from scheduler.models import Attempt, NodeState
 
@@ -63,10 +64,8 @@ def gpus_in_service(cluster: Cluster) -> int:
 
 def weekly_gpu_hours(cluster: Cluster, budget: Budget | None) -> float:
     """What the budget's share, or with None the whole cluster, comes to at the GPUs now in service."""
-    fraction = 1.0
-    if budget:
-        line = budget.get_ancestors(include_self=True)
-        fraction = shares.fractions(line, shares.shares_at(cluster, timezone.now()))[budget.pk]
+    now = timezone.now()
+    fraction = Timeline.of_cluster(cluster, now).fractions(now).get(budget.pk, 0) if budget else 1
     return fraction * gpus_in_service(cluster) * WEEK / HOUR
 
 

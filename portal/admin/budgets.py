@@ -9,7 +9,8 @@ from unfold import widgets
 
 from budgets import access, caps, shares, tree
 from budgets.models import Allocation, Budget, Cap, Membership, Transfer
-from portal.admin.base import ManagerAdmin, changes_in
+from portal.admin.base import ManagerAdmin, ReasonedAdmin, changes_in, why
+from portal.web.budgets.forms import save_only_edits
 from portal.web.context import actor
 from portal.web.forms import PairsField
 
@@ -39,9 +40,15 @@ class ServiceForm(forms.ModelForm[Any]):
         """Leave the instance as it was read: the services validate and write it."""
 
 
+class BudgetForm(ServiceForm):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        save_only_edits(self)
+
+
 @admin.register(Budget)
-class BudgetAdmin(BranchAdmin):
-    form = ServiceForm
+class BudgetAdmin(BranchAdmin, ReasonedAdmin):
+    form = BudgetForm
     budget_field = "pk"
     fields = ("name", "parent", *tree.DETAILS, "archived")
     list_display = ("indented_name", "path", "description")
@@ -55,14 +62,14 @@ class BudgetAdmin(BranchAdmin):
 
     def save_model(self, request: HttpRequest, obj: Budget, form: forms.BaseForm, change: bool) -> None:
         if change:
-            saved = tree.update_budget(actor(request), obj, **changes_in(form))
+            saved = tree.update_budget(actor(request), obj, reason=why(form), **changes_in(form))
         else:
             saved = tree.create_budget(actor(request), **form.cleaned_data)
         vars(obj).update(vars(saved))
 
 
 @admin.register(Membership)
-class MembershipAdmin(BranchAdmin):
+class MembershipAdmin(BranchAdmin, ReasonedAdmin):
     list_display = ("user", "role", "budget")
     list_filter = ("role",)
     list_select_related = ("user", "budget")
@@ -75,7 +82,7 @@ class MembershipAdmin(BranchAdmin):
         return self.has_module_permission(request)
 
     def save_model(self, request: HttpRequest, obj: Membership, form: forms.BaseForm, change: bool) -> None:
-        vars(obj).update(vars(tree.set_role(actor(request), obj.budget, obj.user, obj.role)))
+        vars(obj).update(vars(tree.set_role(actor(request), obj.budget, obj.user, obj.role, why(form))))
 
     def delete_model(self, request: HttpRequest, obj: Membership) -> None:
         tree.set_role(actor(request), obj.budget, obj.user, None)
@@ -157,7 +164,7 @@ class TransferAdmin(BranchAdmin):
 
 
 @admin.register(Cap)
-class CapAdmin(BranchAdmin):
+class CapAdmin(BranchAdmin, ReasonedAdmin):
     budget_field = "budget__parent"
     list_display = ("__str__", "gpus")
     list_select_related = ("cluster", "budget", "user")
@@ -169,7 +176,7 @@ class CapAdmin(BranchAdmin):
         return self.has_module_permission(request)
 
     def save_model(self, request: HttpRequest, obj: Cap, form: forms.BaseForm, change: bool) -> None:
-        vars(obj).update(vars(caps.set_cap(actor(request), obj.cluster, obj.holder, obj.gpus)))
+        vars(obj).update(vars(caps.set_cap(actor(request), obj.cluster, obj.holder, obj.gpus, why(form))))
 
     def delete_model(self, request: HttpRequest, obj: Cap) -> None:
         caps.set_cap(actor(request), obj.cluster, obj.holder, None)

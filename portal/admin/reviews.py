@@ -8,6 +8,7 @@ from unfold import widgets
 from unfold.admin import TabularInline
 
 from budgets import reviews, shares
+from budgets.errors import Conflict
 from budgets.models import Review, ReviewLine, ReviewSchedule, ReviewState, ShareRequest, User
 from portal.admin.base import changes_in
 from portal.admin.budgets import BranchAdmin, ServiceForm
@@ -35,12 +36,14 @@ class ReviewForm(ServiceForm):
         required=False, widget=widgets.UnfoldAdminTextInputWidget, help_text="Needed to send it back."
     )
     seen = forms.IntegerField(required=False, widget=forms.HiddenInput)
+    shares_seen = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         if (review := self.instance).pk:
             decided = {child.name: shares.plain(percent) for child, percent in reviews.decisions(review).items()}
-            self.initial |= {"decided": decided, "seen": review.version}
+            versions = {"seen": review.version, "shares_seen": shares.version_of(review.cluster, review.parent)}
+            self.initial = {**self.initial, "decided": decided, **versions}
             step: Any = self.fields["step"]
             step.choices = [("", "None"), *STEPS.get(review.state, ())]
 
@@ -84,20 +87,18 @@ class ReviewAdmin(BranchAdmin):
         opening = ("cluster", "parent", "first_day", "last_day", "effective_on")
         if obj is None:
             return opening
-        return (
-            *opening,
-            "state",
-            *(("decided",) if obj.state == ReviewState.DRAFT else ()),
-            "note",
-            "step",
-            "reason",
-            "seen",
+        division = ("shares_now", "decided") if obj.state == ReviewState.DRAFT else ()
+        return (*opening, "state", *division, "note", "step", "reason", "seen", "shares_seen")
+
+    def shares_now(self, review: Review) -> str:
+        return ", ".join(
+            f"{child.name} {shares.plain(percent)}%" for child, percent in reviews.replaced(review).items()
         )
 
     def get_readonly_fields(self, request: HttpRequest, obj: Review | None = None) -> tuple[str, ...]:
         if obj is None:
             return ()
-        fixed = ("cluster", "parent", "first_day", "last_day", "state")
+        fixed = ("cluster", "parent", "first_day", "last_day", "state", "shares_now")
         return fixed if obj.state == ReviewState.DRAFT else (*fixed, "effective_on", "note")
 
     def save_model(self, request: HttpRequest, obj: Review, form: forms.BaseForm, change: bool) -> None:
@@ -112,9 +113,12 @@ class ReviewAdmin(BranchAdmin):
 
 def _change(user: User, review: Review, data: Mapping[str, Any], changes: Mapping[str, Any]) -> Review:
     version = data["seen"]
+    if version not in (None, review.version):
+        raise Conflict("somebody else has changed this review since you read it: nothing was saved, so open it again")
     if review.state == ReviewState.DRAFT:
         details = {name: changes[name] for name in ("effective_on", "note") if name in changes}
-        review = reviews.edit(user, review, decided=data["decided"], version=version, **details)
+        versions = {"version": version, "shares_version": data["shares_seen"]}
+        review = reviews.edit(user, review, decided=data["decided"], **versions, **details)
         version = review.version
     if data["step"] == "reopen":
         return reviews.reopen(user, review, data["reason"], version)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from django.contrib.staticfiles import finders
-from django.http import StreamingHttpResponse
+from django.http import HttpResponse
 from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from plotly import graph_objects as go
 
-from scheduler.tables import csv_lines
+from scheduler.tables import CONTENT_TYPES, table_bytes
 
 # Apart for colour-blind readers too, and legible on light and dark.
 PALETTE = ("#0d9488", "#6366f1", "#f59e0b", "#ec4899", "#0ea5e9", "#84cc16", "#a855f7", "#ef4444", "#b45309")
@@ -39,11 +39,9 @@ class Chart:
     def spec(self) -> Any:
         return json.loads(self.figure.to_json())
 
-    def csv_response(self) -> StreamingHttpResponse:
-        disposition = content_disposition_header(True, f"{self.slug}.csv")
-        return StreamingHttpResponse(
-            csv_lines(self.header, self.rows), "text/csv; charset=utf-8", headers={"Content-Disposition": disposition}
-        )
+    def csv_response(self) -> HttpResponse:
+        headers = {"Content-Disposition": content_disposition_header(True, f"{self.slug}.csv")}
+        return HttpResponse(table_bytes(self.header, self.rows), CONTENT_TYPES["csv"], headers=headers)
 
 
 def figure(traces: Sequence[Any], *, x: str = "", y: str = "", **layout: Any) -> go.Figure:

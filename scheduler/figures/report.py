@@ -1,10 +1,9 @@
-from collections import Counter
 from collections.abc import Collection, Sequence
 
 from django.db.models import Q, QuerySet, Sum
 
 from budgets.models import Cluster
-from budgets.units import HOUR
+from budgets.units import DAY, HOUR
 from scheduler.figures.measure import measure
 from scheduler.figures.periods import Period
 from scheduler.figures.values import COLUMNS, Figures
@@ -21,7 +20,9 @@ class Report:
         tallied_until = min(max(state.until, period.start), period.end) if state else period.start
         self.cluster, self.period = cluster, period
         self.catching_up = bool(state and state.stale_from is not None and state.stale_from < period.end)
-        self._tallied = Q(cluster=cluster, step=period.step, start__gte=period.start, start__lt=tallied_until)
+        hours_from = tallied_until // DAY * DAY if period.step == DAY else period.start
+        days = Q(step=DAY, start__gte=period.start, start__lt=hours_from)
+        self._tallied = Q(days | Q(step=HOUR, start__gte=hours_from, start__lt=tallied_until), cluster=cluster)
         self._rest = measure(cluster, Period(tallied_until, period.end, min(period.step, HOUR)))
 
     def totals(self, ids: Ids, columns: Sequence[str] = COLUMNS) -> dict[int | None, Figures]:
@@ -33,7 +34,7 @@ class Report:
                 totals[pk] += Figures(**dict(zip(numbers, sums, strict=True)))
         for name in set(columns) - set(COLUMNS):
             for pk, counts in self._tallies(ids).values_list("budget_id", name):
-                getattr(totals[pk], name).update(Counter(counts))
+                getattr(totals[pk], name).update(counts)
         return totals
 
     def series(self, ids: Ids) -> dict[int | None, list[Figures]]:
@@ -41,7 +42,7 @@ class Report:
         period = self.period
         series = {pk: [Figures() for _ in period.starts] for pk in ids}
         for pk, start, *values in self._tallies(ids).values_list("budget_id", "start", *COLUMNS):
-            series[pk][(start - period.start) // period.step] = Figures(*values)
+            series[pk][(start - period.start) // period.step] += Figures(*values)
         for step, start in enumerate(self._rest.period.starts):
             for pk in ids:
                 series[pk][(start - period.start) // period.step] += self._rest.figures(pk, [step])

@@ -1,4 +1,4 @@
-"""Keeps the tallies: a row per budget for every UTC day, and for every hour of the last few days.
+"""Keeps the tallies: a row per budget for every finished UTC day, and for every hour of the last few days.
 
 They are a cache. The days that a late charge or a move in the tree has changed are added up again, oldest first.
 """
@@ -79,10 +79,10 @@ def _mark_stale(state: TallyState, since: datetime | None) -> None:
 
 
 def _tally(state: TallyState, day: int, end: int, hours_from: int) -> None:
-    """Replace the row of `day`, which then reaches to `end`, and the rows of its hours from `hours_from`."""
-    cluster, oldest = state.cluster, int(timezone.now().timestamp()) - HOURS_KEPT
-    grid = measure(cluster, Period(day, end, HOUR))
-    rows = _rows(cluster, grid, DAY, day, range(len(grid.period.starts)))
+    """Replace the rows of the hours from `hours_from` to `end`, and that of `day` if it is over by then."""
+    cluster, oldest, whole = state.cluster, int(timezone.now().timestamp()) - HOURS_KEPT, end == day + DAY
+    grid = measure(cluster, Period(day if whole else hours_from, end, HOUR))
+    rows = _rows(cluster, grid, DAY, day, range(len(grid.period.starts))) if whole else []
     for step, start in enumerate(grid.period.starts):
         if start >= max(hours_from, oldest):
             rows += _rows(cluster, grid, HOUR, start, range(step, step + 1))

@@ -26,7 +26,12 @@ def fare(
 ) -> dict[int, Fared]:
     """How each project that has jobs fares. A job that never starts has waited until the end."""
     schedule = replay(
-        workload, policy, world=WORLD, beginning=beginning, horizon=until, progress=lambda now, _: progress(now)
+        _without_held_jobs(workload),
+        policy,
+        world=WORLD,
+        beginning=beginning,
+        horizon=until,
+        progress=lambda now, _: progress(now),
     )
     jobs = {each.job.id: each.job for each in workload.submissions}
     gpu_seconds, preemptions, started = Counter[int](), Counter[int](), dict[int, int]()
@@ -47,3 +52,13 @@ def fare(
         }
         for project, seconds in waits.items()
     }
+
+
+def _without_held_jobs(workload: Workload) -> Workload:
+    """A live cluster holds the budgeted jobs of a project that has no share, so its engine never sees them."""
+    funded: set[int | None] = {None}
+    for budget in sorted(workload.budgets, key=lambda each: len(each.path)):
+        if budget.share and budget.parent in funded:
+            funded.add(budget.id)
+    kept = (each for each in workload.submissions if each.job.project in funded or not each.job.min_runtime)
+    return replace(workload, submissions=tuple(kept))

@@ -39,12 +39,12 @@ def test_sizes(text, megabytes):
     assert units.parse_megabytes(text) == megabytes
 
 
-@pytest.mark.parametrize("text", [12.5, "12,5", "12.5 %", " 12.5% "])
+@pytest.mark.parametrize("text", [12.5, "12,5", "12.5 %", " 12.5% ", "12, 5", "12,5\u202f%"])
 def test_percentages(text):
     assert units.parse_percent(text) == Decimal("12.5")
 
 
-@pytest.mark.parametrize("text", [-1, 100.1, "half", "NaN", "", True])
+@pytest.mark.parametrize("text", [-1, 100.1, "half", "NaN", "", True, "1 2"])
 def test_what_is_no_percentage_is_refused(text):
     with pytest.raises(ValueError, match="from 0 to 100"):
         units.parse_percent(text)

@@ -51,6 +51,7 @@ class ReviewChange(inputs.Versioned):
     shares = serializers.DictField(child=fields.Percent(), source="decided", help_text="One left out gets 0.")
     effective_on = serializers.DateField()
     note = serializers.CharField(allow_blank=True)
+    shares_version = serializers.IntegerField(help_text="The `version` of allocations/current/, as you read it.")
 
 
 class Reopening(inputs.Versioned, fields.Reason):

@@ -1,7 +1,7 @@
 // Forms of shares. Each percent field has a twin in GPU-hours a week, and the remainder follows what is typed.
 // Only the percentages are sent, so the server reads one unit and nothing drifts by rounding.
 function readNumber(text, mayGroup = false) {
-  let plain = text.replace(/[\s%]/g, "");
+  let plain = text.replace(mayGroup ? /\s/g : /^\s+|\s*%?\s*$/g, "").replace(/\s*([.,])\s*/, "$1");
   if (mayGroup && /^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$/.test(plain)) plain = plain.replaceAll(",", "");
   plain = plain.replace(",", ".");
   return /^(\d*\.?\d+|\d+\.|)$/.test(plain) ? Number(plain) : NaN;

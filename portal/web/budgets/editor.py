@@ -40,18 +40,19 @@ def editor(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     user, cluster, now = actor(request), chosen_cluster(request), timezone.now()
     parent = None if pk is None else visible_budget(request, pk)
     access.require_manager(user, parent)
-    version = shares.version_of(cluster, parent)  # Read before the shares: a change in between is then a conflict.
+    # Read before the shares: a change in between is then a conflict.
+    versions = {"version": shares.version_of(cluster, parent)}
     timeline = Timeline.of_cluster(cluster, now)
     standing, lent = timeline.standing(now), timeline.lent(now)
     percents = {child: standing.get(child.pk, Decimal(0)) for child in shares.children_of(parent)}
-    form: SiblingsForm = EditorForm(request.POST or None, percents, initial={"version": version})
+    form = EditorForm(request.POST or None, percents, initial=versions)
     what_if = None
     if form.is_valid():
         with refusals_on(form):
             if request.POST.get("action") == "what-if":
                 what_if = runs.ask(user, cluster, parent, form.typed())
-            elif form.cleaned_data["version"] != version:
-                form = form.rebased(version)
+            elif form.is_stale(versions):
+                form = form.rebased(versions)
                 form.add_error(None, CONFLICT)
             else:
                 messages.success(request, _save(user, cluster, parent, form))
@@ -66,6 +67,7 @@ def editor(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         "weekly": usage.weekly_gpu_hours(cluster, parent),
         "sunburst": sunburst(parent, [use.budget for use in uses.values()], standing),
         "what_if": what_if,
+        "replacement": shares.next_allocation(cluster, parent, now),
         **_changes(cluster, parent),
     }
     return show(request, "editor", "tree", context)

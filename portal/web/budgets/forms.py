@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
 from django import forms
 
@@ -31,6 +31,12 @@ def prose(**options: Any) -> forms.CharField:
     return forms.CharField(max_length=LONGEST_TEXT, widget=forms.Textarea({"rows": 3, "class": "prose"}), **options)
 
 
+def save_only_edits(form: forms.BaseForm) -> None:
+    """Make `changed_data` what this person changed on the page that they saw, whatever others have saved since."""
+    for field in form:
+        field.field.show_hidden_initial = not form.is_bound or field.html_initial_name in form.data
+
+
 class SiblingsForm(forms.Form):
     """A percentage for each of some siblings. The fields go by id, so a rename in the meantime does no harm."""
 
@@ -51,11 +57,19 @@ class SiblingsForm(forms.Form):
     def typed(self) -> dict[str, Decimal]:
         return {child.name: self.cleaned_data[field.name] or Decimal(0) for child, field in self.rows}
 
-    def rebased(self, version: int) -> "SiblingsForm":
+    def is_stale(self, versions: Mapping[str, int]) -> bool:
+        """Whether the versions have moved on since it was shown, or it gives to a budget that has since left."""
+        gone = [name for name in self.data if name.startswith("share-") and name not in self.fields]
+        moved_on = any(self.cleaned_data[name] != version for name, version in versions.items())
+        return moved_on or any(self.data[name].strip("0 ") for name in gone)
+
+    def rebased(self, versions: Mapping[str, int]) -> Self:
         """After a conflict: what was typed over, on top of what the other person saved."""
-        data = {name: self[name].data for name in self.fields if not name.startswith("share-")}
-        for child, field in self.rows:
-            saved = shares.plain(self.percents[child])
-            was_edited = field.data is not None and field.data != self.data.get(field.html_initial_name)
-            data |= {field.name: field.data if was_edited else saved, field.html_initial_name: saved}
-        return type(self)(data | {"version": version}, self.percents)
+        data = {}
+        for field in self:
+            data[field.name] = field.data
+            if field.field.show_hidden_initial:
+                data[field.html_initial_name] = saved = str(field.field.prepare_value(field.initial))
+                if field.data is None or field.data == self.data.get(field.html_initial_name):
+                    data[field.name] = saved
+        return type(self)(data | dict(versions), self.percents, initial=self.initial)

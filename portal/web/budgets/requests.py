@@ -97,6 +97,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
             "rows": rows,
             "own": uses[asked.budget_id],
             "unassigned": _unassigned(asked, standing),
+            "replacement": shares.next_allocation(asked.cluster, asked.budget.parent, timezone.now()),
         }
     return show(request, "request", "requests", context)
 

@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 from django.views.decorators.http import require_POST
@@ -24,7 +24,7 @@ from scheduler.whatif import runs
 
 USUAL_DAYS = 28
 CONFLICT = (
-    "Somebody else changed this review while you were editing, so nothing was saved. "
+    "Somebody else changed this review, or the shares that it would replace, so nothing was saved. "
     "The form now shows your changes on top of theirs: check it, and save again."
 )
 
@@ -49,9 +49,12 @@ class ScheduleForm(ParentForm):
 
 
 class DraftForm(SiblingsForm):
-    effective_on = DayField(label="Takes effect on", help_text="At 00:00 UTC, or on approval if that is later.")
-    note = prose(required=False, help_text="For whoever approves it.")
+    effective_on = DayField(
+        label="Takes effect on", show_hidden_initial=True, help_text="At 00:00 UTC, or on approval if that is later."
+    )
+    note = prose(required=False, show_hidden_initial=True, help_text="For whoever approves it.")
     version = forms.IntegerField(widget=forms.HiddenInput)
+    shares_version = forms.IntegerField(widget=forms.HiddenInput)
 
 
 class StepForm(forms.Form):
@@ -87,7 +90,7 @@ def schedule(request: HttpRequest) -> HttpResponse:
     return redirect("budgets:reviews")
 
 
-def detail(request: HttpRequest, pk: int) -> HttpResponseBase:
+def detail(request: HttpRequest, pk: int) -> HttpResponse:
     user = actor(request)
     review = get_object_or_404(reviews.visible(user), pk=pk)
     lines = list(review.lines.select_related("budget"))
@@ -99,24 +102,27 @@ def detail(request: HttpRequest, pk: int) -> HttpResponseBase:
     if request.method == "POST":
         access.require_manager(user, review.parent)
     if manages and (review.state == ReviewState.DRAFT or action in ("save", "submit")):
-        decided = reviews.replaced(review) | reviews.decisions(review)
-        initial = {"effective_on": review.effective_on, "note": review.note, "version": review.version}
-        form: SiblingsForm = DraftForm(request.POST or None, decided, initial=initial)
+        # Read before the shares: a change in between is then a conflict.
+        versions = {"version": review.version, "shares_version": shares.version_of(review.cluster, review.parent)}
+        replaced, details = reviews.replaced(review), {"effective_on": review.effective_on, "note": review.note}
+        form = DraftForm(request.POST or None, replaced | reviews.decisions(review), initial=details | versions)
         if form.is_valid():
             with refusals_on(form):
                 if action == "what-if":
                     context["what_if"] = runs.ask(user, review.cluster, review.parent, form.typed())
-                elif form.cleaned_data["version"] != review.version:
-                    form = form.rebased(review.version)
+                elif form.is_stale(versions):
+                    form = form.rebased(versions)
                     form.add_error(None, CONFLICT)
                 else:
                     messages.success(request, _save(user, review, form, submit=action == "submit"))
                     return redirect(review)
-        by_budget, replaced = {line.budget: line for line in lines}, reviews.replaced(review)
+        by_budget = {line.budget: line for line in lines}
         rows = [(child, field, replaced[child], by_budget.get(child)) for child, field in form.rows]
         context |= {"form": form, "rows": rows, "weekly": usage.weekly_gpu_hours(review.cluster, review.parent)}
     elif action == "what-if":
         context["what_if"] = runs.ask(user, review.cluster, review.parent, shares.by_name(reviews.decisions(review)))
+    if review.state == ReviewState.SUBMITTED:
+        context["approvers"] = User.objects.filter(pk__in=reviews.approvers(review)).order_by("username")
     context["outdated"] = review.state in (ReviewState.DRAFT, ReviewState.SUBMITTED) and reviews.is_outdated(review)
     return show(request, "review", "reviews", context)
 
@@ -138,7 +144,7 @@ def step(request: HttpRequest, pk: int) -> HttpResponse:
 
 @transaction.atomic
 def _save(user: User, review: Review, form: SiblingsForm, submit: bool) -> str:
-    details = {name: form.cleaned_data[name] for name in ("effective_on", "note", "version")}
+    details = {name: form.cleaned_data[name] for name in ("effective_on", "note", "version", "shares_version")}
     review = reviews.edit(user, review, decided=form.typed(), **details)
     if submit:
         reviews.submit(user, review)

@@ -14,6 +14,7 @@ from budgets.errors import Invalid
 from budgets.models import Budget, Cluster, Membership, Role, User
 from budgets.units import WEEK
 from portal.web.budgets.common import editor_url, show, visible_budget
+from portal.web.budgets.forms import save_only_edits
 from portal.web.context import actor, chosen_cluster
 from portal.web.forms import DurationField, refusals_on
 from scheduler import usage
@@ -40,8 +41,7 @@ class BudgetForm(NewBudgetForm):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        for field in self.fields.values():
-            field.show_hidden_initial = True  # So only what this person changed is saved, whatever others did.
+        save_only_edits(self)
 
 
 class RoleForm(forms.Form):
