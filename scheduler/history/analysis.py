@@ -10,6 +10,7 @@ from budgets.units import DAY, HOUR, MINUTE, WEEK
 from scheduler.history.records import MOST_GPUS, History, Job
 
 MOST_PERIODS = 400
+_MANY = 20
 _STEPS = (1, 5, 15, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY, WEEK, 10 * WEEK, 52 * WEEK)
 # Each class by its upper bound. The last has none.
 SIZES = {"no GPU": 0, "1": 1, "2": 2, "3–4": 4, "5–8": 8, "9–16": 16, "17–64": 64, "65–256": 256, "over 256": None}
@@ -131,13 +132,27 @@ def occupancy(history: History) -> Occupancy | None:
     if not started:
         return None
     start = min(min(record.start or 0, record.submit or record.start or 0) for record in started)
-    end = max(start + 1, *((record.start or 0) + record.seconds for record in started))
+    end = max(start + 1, max((record.start or 0) + record.seconds for record in started))
+    start = _complete_from(history, start, end)
     step = next(step for step in _STEPS if end - start <= step * MOST_PERIODS)
     held = ((record.start or 0, (record.start or 0) + record.seconds, record.gpus) for record in started)
     waited = ((record.submit, record.start or 0, record.gpus) for record in started if record.submit)
     peak, in_use = _profile(held, start, end, step)
-    mean = sum(record.gpus * record.seconds for record in started) / (end - start)
-    return Occupancy(start, end, step, peak, round(mean, 2), in_use, _profile(waited, start, end, step)[1])
+    area = sum(record.gpus * min(record.seconds, (record.start or 0) + record.seconds - start) for record in started)
+    waiting = _profile(waited, start, end, step)[1]
+    return Occupancy(start, end, step, peak, round(area / (end - start), 2), in_use, waiting)
+
+
+def _complete_from(history: History, start: int, end: int) -> int:
+    """An export of a period also holds the jobs that reach into it, and none of those that ran beside them before it.
+
+    That shows as a long stretch at the start in which no job ends. Counted, it would make the cluster look empty.
+    """
+    ends = [record.start + record.seconds for record in history.records if record.start is not None]
+    first = min(ends)
+    usual_gap = (end - first) / len(ends)
+    is_telling = len(ends) >= _MANY and first < end and first - start > max(DAY, _MANY * usual_gap)
+    return first - 1 if is_telling else start
 
 
 def _profile(spans: Iterable[tuple[int, int, int]], start: int, end: int, step: int) -> tuple[int, list[float]]:

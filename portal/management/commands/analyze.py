@@ -7,11 +7,12 @@ from typing import Any
 from django.core.management import CommandError
 
 from portal.management import base, reading
+from portal.management.progress import progress_bar
 from portal.reports.history import report_page
 from scheduler.history import summary
 from scheduler.history.analysis import Analysis, analyze
 from scheduler.history.comparison import Comparison, compare
-from scheduler.history.proposal import propose, write_proposal
+from scheduler.history.proposal import Proposal, propose, write_proposal
 from scheduler.history.read import read_history
 from scheduler.history.records import History
 from scheduler.imports.read import read_lab
@@ -41,34 +42,49 @@ class Command(base.Command):
         reading.add_reading_options(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if options["report"] and options["report"].resolve() == options["file"].resolve():
-            raise CommandError("the report would overwrite the history: give it another name")
+        if report := options["report"]:
+            _check_report(report, [options["file"], *options["lab"]])
         history = read_history(options["file"], reading.reading_options(options))
         analysis, zone = analyze(history), options["zone"]
-        try:
-            comparison = self._compare(history, options) if options["workload"] or options["lab"] else None
-            if options["report"]:
-                options["report"].write_text(report_page(analysis, comparison, zone), "utf-8")
-        except OSError as error:
-            raise CommandError(f"cannot write {error.filename}: {error.strerror}") from error
+        proposal = self._propose(history, options) if options["workload"] or options["lab"] else None
+        if not options["json"]:  # Before the replay, which takes far longer.
+            self._print(summary.headline(analysis, zone) + analysis.notes)
+            self._print_sections(summary.sections(analysis))
+        comparison = proposal and _compare(history, proposal)
+        if report:
+            report.write_text(report_page(analysis, comparison, zone), "utf-8")
         if options["json"]:
             self.stdout.write(json.dumps(_as_json(analysis, comparison), indent=2))
-            return
-        self._print(summary.headline(analysis, zone) + analysis.notes)
-        for section in summary.sections(analysis) + (summary.comparison_sections(comparison) if comparison else []):
-            self._print(["", section.title, *_aligned(section)])
-        if comparison:
+        elif comparison:
+            self._print_sections(summary.comparison_sections(comparison))
             self._print(["", "Assumptions", *(f"- {assumption}" for assumption in comparison.assumptions)])
 
-    def _compare(self, history: History, options: dict[str, Any]) -> Comparison:
+    def _propose(self, history: History, options: dict[str, Any]) -> Proposal:
         proposal = propose(history, read_lab(map(Source, options["lab"])))
         if folder := options["workload"]:
             write_proposal(proposal, folder)
-            self.stderr.write(f"Wrote a workload to {folder}. Replaying it...", str)
-        return compare(history, proposal, MOST_JOBS_COMPARED)
+            self.stderr.write(f"Wrote a workload to {folder}.", str)
+        return proposal
+
+    def _print_sections(self, sections: list[summary.Section]) -> None:
+        for section in sections:
+            self._print(["", section.title, *_aligned(section)])
 
     def _print(self, lines: list[str]) -> None:
         reading.print_lines(self.stdout, lines)
+
+
+def _check_report(report: Path, inputs: list[Path]) -> None:
+    """At the start, so that a long replay is not lost for a slip in a name."""
+    if report.resolve() in (path.resolve() for path in inputs):
+        raise CommandError(f"the report would overwrite {report}: give it another name")
+    if report.is_dir() or not report.parent.is_dir():
+        raise CommandError(f"cannot write {report}: name a file in a folder that exists")
+
+
+def _compare(history: History, proposal: Proposal) -> Comparison:
+    with progress_bar("Replaying", min(len(proposal.jobs), MOST_JOBS_COMPARED)) as progress:
+        return compare(history, proposal, MOST_JOBS_COMPARED, progress)
 
 
 def _as_json(analysis: Analysis, comparison: Comparison | None) -> dict[str, Any]:

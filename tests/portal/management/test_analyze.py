@@ -58,7 +58,8 @@ def test_a_workload_and_the_comparison(analyze, tmp_path):
         (["--column", "gpus"], "NAME=HEADING"),
         (["--column", "gpus=Cards"], "jobs.txt, line 1: no column named Cards"),
         (["--report", "absent/report.html"], "cannot write absent/report.html"),
-        (["--report", "jobs.txt"], "would overwrite the history"),
+        (["--report", "jobs.txt"], "would overwrite jobs.txt"),
+        (["--workload", "jobs.txt/out"], "jobs.txt/out: Not a directory"),
         (["--lab", "absent.conf"], "absent.conf: cannot be read"),
     ],
 )

@@ -25,6 +25,16 @@ def test_occupancy_over_time():
     assert series.gpus_waiting == [0] * 30 + [1] * 30 + [22] * 10 + [16] * 50 + [0] * 120
 
 
+def test_a_job_that_reaches_back_before_the_export_does_not_thin_out_the_occupancy():
+    day = 86400
+    month = [Record(str(n), "ada", "llm", None, MIDNIGHT + n * day, day, 8) for n in range(-1, 30)]
+    old = Record("old", "bo", "llm", MIDNIGHT - 90 * day, MIDNIGHT - 60 * day, 90 * day, 2)
+    series = occupancy(History("", [old, *month]))
+    assert (series.start, series.mean_gpus, series.peak_gpus) == (MIDNIGHT - 1, 10, 10)
+    assert (set(series.gpus_in_use), set(series.gpus_waiting)) == ({10}, {0})
+    assert occupancy(History("", month)).start == MIDNIGHT - day
+
+
 @given(st.lists(st.tuples(st.integers(0, 900), st.integers(0, 300), st.integers(1, 9)), min_size=1, max_size=8))
 def test_the_peak_and_the_curve_agree_with_counting_second_by_second(spans):
     series = occupancy(History("", [Record("1", "ada", "llm", None, *span) for span in spans]))
