@@ -433,6 +433,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "ops destination",
                 "ordering": ["id"],
             },
         ),
