@@ -26,7 +26,7 @@ def create_cluster(actor: User, name: str, description: str = "") -> Cluster:
     cluster.save()
     for part in (ClusterSettings, CycleState, QueueOrder, OpsSettings):
         part(cluster=cluster).save()
-    audit.record(actor, "cluster.create", cluster)
+    audit.record(actor, "cluster.create", cluster, after={"name": name, "description": description})
     return cluster
 
 

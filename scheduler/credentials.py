@@ -46,7 +46,7 @@ def unused_tokens() -> QuerySet[EnrolmentToken]:
 @transaction.atomic
 def withdraw(actor: User, token: EnrolmentToken) -> None:
     access.require_operator(actor)
-    audit.record(actor, "executor.withdraw", token)
+    audit.record(actor, "executor.withdraw", token, before={"cluster": token.cluster.name, "name": token.name})
     token.delete()
 
 
@@ -80,9 +80,10 @@ def issue_credential(actor: User, cluster: Cluster, name: str) -> str:
     """A token for the executor `name`, which is created if it is new. Its earlier token stops working."""
     access.require_operator(actor)
     executor = _executor(cluster, name)
+    before = {"revoked": executor.revoked} if executor.pk else None
     secret, executor.digest = tokens.new_secret("fhx")
     executor.save()
-    audit.record(actor, "executor.issue", executor)
+    audit.record(actor, "executor.issue", executor, before=before, after={"revoked": False})
     return secret
 
 
@@ -90,7 +91,9 @@ def issue_credential(actor: User, cluster: Cluster, name: str) -> str:
 def revoke_credential(actor: User, executor: Executor, reason: str = "") -> None:
     access.require_operator(actor)
     Executor.objects.filter(pk=executor.pk).update(digest=None)
-    audit.record(actor, "executor.revoke", executor, reason=reason)
+    audit.record(
+        actor, "executor.revoke", executor, reason=reason, before={"revoked": executor.revoked}, after={"revoked": True}
+    )
 
 
 def check_credential(secret: str) -> Executor:

@@ -8,13 +8,12 @@ from unfold import widgets
 
 from budgets import audit
 from budgets.models import Cluster
-from portal.admin.base import ServiceAdmin, changes_in
+from portal.admin.base import ReasonedAdmin, changes_in, why
 from portal.web.context import actor
 from portal.web.forms import DurationField, PairsField
 from scheduler import clusters, wake
 from scheduler.engine import Policy, Unit
-from scheduler.models import ClusterSettings, Node, OpsSettings
-from scheduler.ops import settings as ops
+from scheduler.models import ClusterSettings, Node
 
 POLICY = [constant.name for constant in fields(Policy)]
 
@@ -58,7 +57,7 @@ class SettingsForm(forms.ModelForm[ClusterSettings]):
 
 
 @admin.register(ClusterSettings)
-class ClusterSettingsAdmin(ServiceAdmin):
+class ClusterSettingsAdmin(ReasonedAdmin):
     form = type("PolicyForm", (SettingsForm,), {constant.name: _form_field(constant) for constant in fields(Policy)})
     fieldsets = [("Policy", {"fields": POLICY}), ("Nodes and jobs", {"fields": clusters.setting_names()})]
     list_display = ("cluster", "overrides")
@@ -69,40 +68,18 @@ class ClusterSettingsAdmin(ServiceAdmin):
     def save_model(self, request: HttpRequest, obj: ClusterSettings, form: forms.BaseForm, change: bool) -> None:
         settings = changes_in(form)
         policy = {name: settings.pop(name) for name in POLICY if name in settings}
-        clusters.configure(actor(request), obj.cluster, policy=policy, settings=settings)
-
-
-class OpsSettingsForm(forms.ModelForm[OpsSettings]):
-    responses = PairsField(
-        required=False,
-        widget=widgets.UnfoldAdminTextareaWidget,
-        help_text="CODE=note, drain or stop on each line, such as xid:94=drain or check:*=note. They win over the defaults.",
-    )
-
-    def clean_responses(self) -> dict[str, str]:
-        return {code: response.strip() for code, response in self.cleaned_data["responses"].items()}
-
-
-@admin.register(OpsSettings)
-class OpsSettingsAdmin(ServiceAdmin):
-    form = OpsSettingsForm
-    fields = ops.NAMES
-    list_display = ("cluster", "drain_cap_percent", "repairs_paused", "responses")
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def save_model(self, request: HttpRequest, obj: OpsSettings, form: forms.BaseForm, change: bool) -> None:
-        ops.configure(actor(request), obj.cluster, changes_in(form))
+        clusters.configure(actor(request), obj.cluster, policy=policy, settings=settings, reason=why(form))
 
 
 @admin.register(Cluster)
-class ClusterAdmin(ServiceAdmin):
+class ClusterAdmin(ReasonedAdmin):
     list_display = ("name", "description")
 
     def save_model(self, request: HttpRequest, obj: Cluster, form: forms.BaseForm, change: bool) -> None:
         if change:
-            audit.save_changes(actor(request), "cluster.change", Cluster.objects.get(pk=obj.pk), changes_in(form))
+            audit.save_changes(
+                actor(request), "cluster.change", Cluster.objects.get(pk=obj.pk), changes_in(form), reason=why(form)
+            )
         else:
             vars(obj).update(vars(clusters.create_cluster(actor(request), **form.cleaned_data)))
 
@@ -116,7 +93,7 @@ class NodeForm(forms.ModelForm[Node]):
 
 
 @admin.register(Node)
-class NodeAdmin(ServiceAdmin):
+class NodeAdmin(ReasonedAdmin):
     form = NodeForm
     readonly_fields = ("name", "cluster", "executor", "state", "gpus", "cpus", "memory_mb", "reported_labels")
     fields = (*readonly_fields, "assigned_labels", "set_aside", "retired")
@@ -128,5 +105,7 @@ class NodeAdmin(ServiceAdmin):
         return False
 
     def save_model(self, request: HttpRequest, obj: Node, form: forms.BaseForm, change: bool) -> None:
-        audit.save_changes(actor(request), "node.change", Node.objects.get(pk=obj.pk), changes_in(form))
+        audit.save_changes(
+            actor(request), "node.change", Node.objects.get(pk=obj.pk), changes_in(form), reason=why(form)
+        )
         wake.cycle(obj.cluster_id)

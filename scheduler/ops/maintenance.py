@@ -129,11 +129,11 @@ def _check(
 
 def _finish(work: Maintenance, reason: str, now: datetime, actor: User | None = None) -> None:
     """A node in the middle of its step returns when the step has worked."""
-    work.ended_at = now
+    before, work.ended_at = work.state, now
     work.save(update_fields=["ended_at"])
     idle = work.drains.exclude(pk__in=drains.running_repairs().values("drain_id"))
     drains.close_drains(idle, reason, now, actor)
-    audit.record(actor, "maintenance.end", work, reason=reason)
+    audit.record(actor, "maintenance.end", work, reason=reason, before=before, after=work.state)
 
 
 def _tell(work: Maintenance, news: str) -> None:

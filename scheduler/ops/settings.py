@@ -23,7 +23,7 @@ DEFAULT_RESPONSES = {
     **dict.fromkeys(_DRAINING, Response.DRAIN),
 }
 # Any job can cause these at will, so no setting lets them drain a node.
-APPLICATION_XIDS = {f"xid:{number}" for number in (8, 11, 13, 25, 31, 32, 43, 68, 69)}
+APPLICATION_XIDS = [f"xid:{number}" for number in (8, 11, 13, 25, 31, 32, 43, 68, 69)]
 
 
 def settings_of(cluster_id: int) -> OpsSettings:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from portal.web.nodes import drains, executors, health, maintenance, views
+from portal.web.nodes import drains, executors, health, maintenance, settings, views
 
 app_name = "nodes"
 urlpatterns = [
@@ -14,6 +14,7 @@ urlpatterns = [
     path("maintenance/<int:pk>/end/", maintenance.end, name="end-maintenance"),
     path("history/", health.history, name="history"),
     path("health/", health.health_page, name="health"),
+    path("health/settings/", settings.settings_page, name="settings"),
     path("pause/", health.pause, name="pause"),
     path("executors/", executors.executors_page, name="executors"),
     path("executors/<int:pk>/revoke/", executors.revoke, name="revoke"),

@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from budgets.models import AuditEntry
 from scheduler import drains
-from scheduler.models import Maintenance, Node, OpsSettings
+from scheduler.models import Maintenance, Node
 from scheduler.ops import settings
 from tests.scheduler.ops.support import configure, fall_sick, node_of, repair_fails, report, running, states
 
@@ -51,9 +51,9 @@ def test_others_learn_nothing_of_jobs_that_are_not_theirs_to_see(lab, client):
     for user, told in ((lab.operator, secrets), (lab.rival, [])):
         seen = all_seen_by(user)
         assert [secret for secret in secrets if secret in seen] == told
-    assert {client.get(route).status_code for route in CLOSED} == {403}
+    assert {client.get(route).status_code for route in [*CLOSED, "/nodes/health/settings/"]} == {403}
     body = {"hosts": "n1", "reason": "Mine", "duration": "1h", "pause": "starts", "lasts": "1d"}
-    for route in ("drain", "resume", "stop-now", "maintenance", "pause", "executors"):
+    for route in ("drain", "resume", "stop-now", "maintenance", "pause", "executors", "health/settings"):
         assert client.post(f"/nodes/{route}/", body).status_code == 403, route
 
 
@@ -116,13 +116,22 @@ def test_the_health_page_says_first_who_needs_a_person(lab, ops):
     )
 
 
-def test_the_admin_edits_health_settings_through_the_service(lab, client):
+def test_an_operator_edits_the_health_settings(lab, ops):
+    route = "/nodes/health/settings/"
+    settings.pause(lab.operator, lab.cluster, "repairs", True)
+    form = {field.name: field.value() or "" for field in ops.get(route).context["form"]}
+    for wrong, words in (({"responses": "xid:13=stop"}, "own fault"), ({"drain_cap_percent": 101}, "equal to 100")):
+        assert words in ops.post(route, form | wrong).text
+    changes = {"responses": "xid:94 = drain\r\n", "idle_limit": "2h", "reason": "Trial"}
+    assert ops.post(route, form | changes).status_code == 302
+    entry = AuditEntry.objects.first()
+    assert (entry.reason, entry.after) == ("Trial", {"responses": {"xid:94": "drain"}, "idle_limit": 7200})
+
+
+def test_the_admin_labels_a_node_and_says_why(lab, client):
     client.force_login(lab.admin)
-    route = f"/admin/scheduler/opssettings/{lab.cluster.pk}/change/"
-    form = {name: value for name in settings.NAMES if (value := getattr(OpsSettings(), name))}
-    assert "own fault" in client.post(route, {**form, "responses": "xid:13=stop"}).text
-    assert client.post(route, {**form, "responses": "xid:94 = drain", "idle_limit": "2h"}).status_code == 302
-    assert AuditEntry.objects.first().after == {"responses": {"xid:94": "drain"}, "idle_limit": 7200}
+    client.post(f"/admin/scheduler/node/{lab.node('n1').pk}/change/", {"assigned_labels": "rack=r9", "why": "Moved"})
+    assert (lab.node("n1").labels, AuditEntry.objects.first().reason) == ({"rack": "r9"}, "Moved")
 
 
 def test_queries_do_not_grow_with_nodes_jobs_or_outages(lab, ops):
