@@ -52,7 +52,7 @@ def save_changes(
         setattr(row, name, value)
     validate(row, exclude={field.name for field in row._meta.fields} - after.keys())
     row.save(update_fields=list(after))
-    record(actor, action, row, budget=budget, reason=reason, before=_plain(before), after=_plain(after))
+    record(actor, action, row, budget=budget, reason=reason, before=plain(before), after=plain(after))
 
 
 def validate(row: models.Model, exclude: Collection[str] = ()) -> None:
@@ -64,5 +64,6 @@ def validate(row: models.Model, exclude: Collection[str] = ()) -> None:
         raise Invalid(messages[0], None if field == NON_FIELD_ERRORS else field) from error
 
 
-def _plain(values: dict[str, Any]) -> dict[str, Any]:
+def plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    """With each row given by its name."""
     return {name: str(value) if isinstance(value, models.Model) else value for name, value in values.items()}

@@ -7,6 +7,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.decorators import method_decorator
 from unfold.sites import UnfoldAdminSite
@@ -23,6 +24,9 @@ class AdminSite(UnfoldAdminSite):  # type: ignore[misc]
         if request.user.is_authenticated and not self.has_permission(request):
             raise PermissionDenied("The admin is for admins and managers.")
         return redirect_to_login(request.GET.get("next", reverse("admin:index")))
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return redirect("password")
 
     def admin_view(self, view: Callable[..., HttpResponse], cacheable: bool = False) -> Any:
         # The theme's scripts need these. The portal's own pages do without.

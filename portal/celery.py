@@ -16,6 +16,8 @@ warnings.filterwarnings("ignore", "You're running the worker with superuser", Se
 
 CYCLE_QUEUE, BACKGROUND_QUEUE = "cycle", "background"
 TASK_MODULES = [
+    "budgets.finance.posting",
+    "portal.notifications.sending",
     "scheduler.tasks",
     "scheduler.chores",
     "scheduler.elastic.tasks",
@@ -33,6 +35,9 @@ SECONDS_BETWEEN = {
     "whatif.run": 15,
     "figures.keep_up": 30,
     "figures.reviews": 300,
+    "finance.post": 30,
+    "notices.deliver": 5,
+    "notices.expire": 600,
 }
 
 app = make_app("fairhour", settings.BROKER_URL, prefix="fairhour:portal:")

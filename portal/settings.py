@@ -2,6 +2,7 @@
 
 import gc
 import importlib.util
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -49,6 +50,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django.contrib.humanize",
     "django.forms",
+    "axes",
     "django_filters",
     "django_htmx",
     "drf_spectacular",
@@ -70,6 +72,7 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "portal.middleware.PageMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "portal.urls"
 WSGI_APPLICATION = "portal.wsgi.application"
@@ -123,6 +126,42 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 SESSION_COOKIE_NAME = "fairhour_demo" if DEMO else "fairhour"
+
+# Wrong passwords lock out a name at one address, so that nobody can lock a colleague out from elsewhere.
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "portal.web.account.signing_in.client_address"
+AXES_LOCKOUT_CALLABLE = "portal.web.account.signing_in.locked_out"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = AXES_VERBOSE = False
+
+# Single sign-on. Without a provider, no process loads django-allauth.
+OIDC_ISSUER: str = "" if DEMO else env.str("FAIRHOUR_OIDC_ISSUER", "").rstrip("/")
+OIDC_NAME: str = env.str("FAIRHOUR_OIDC_NAME", "single sign-on")
+OIDC_USERNAME_CLAIM: str = env.str("FAIRHOUR_OIDC_USERNAME_CLAIM", "")
+OIDC_CREATES_USERS: bool = env.bool("FAIRHOUR_OIDC_CREATES_USERS", False)
+if OIDC_ISSUER:
+    if not (_client := env.str("FAIRHOUR_OIDC_CLIENT_ID", "")):
+        raise SystemExit("FAIRHOUR_OIDC_ISSUER needs FAIRHOUR_OIDC_CLIENT_ID")
+    INSTALLED_APPS += ["allauth", "allauth.account", "allauth.socialaccount"]
+    INSTALLED_APPS += ["allauth.socialaccount.providers.openid_connect"]
+    MIDDLEWARE += ["allauth.account.middleware.AccountMiddleware"]
+    SOCIALACCOUNT_ADAPTER = "portal.web.account.sign_on.Adapter"
+    _app = {"provider_id": "sso", "client_id": _client, "secret": env.str("FAIRHOUR_OIDC_CLIENT_SECRET", "")}
+    _provider = {"server_url": OIDC_ISSUER, "oauth_pkce_enabled": True}
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [{**_app, "settings": _provider}]}}
+
+# Mail.
+
+SMTP_URL: str = "" if DEMO else env.str("FAIRHOUR_SMTP_URL", "")
+if SMTP_URL:
+    if urlsplit(SMTP_URL).scheme not in ("smtp", "smtp+tls", "smtp+ssl"):
+        raise SystemExit("FAIRHOUR_SMTP_URL must begin with smtp://, smtp+tls:// or smtp+ssl://")
+    vars().update(env.email_url_config(SMTP_URL))
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL: str = env.str("FAIRHOUR_MAIL_FROM", f"fairhour@{urlsplit(PUBLIC_URL).hostname or 'localhost'}")
 
 # Security.
 
@@ -181,6 +220,7 @@ SPECTACULAR_SETTINGS = {
         "WhatIfState": "scheduler.models.WhatIfState",
         "JobState": "scheduler.models.JobState",
         "NodeState": "scheduler.models.NodeState",
+        "Topic": "budgets.models.Topic",
     },
 }
 

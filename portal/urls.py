@@ -11,6 +11,8 @@ urlpatterns = [
     path("budgets/", include("portal.web.budgets.urls")),
     path("nodes/", include("portal.web.nodes.urls")),
     path("reports/", include("portal.web.reports.urls")),
+    path("finance/", include("portal.web.finance.urls")),
+    path("audit/", include("portal.web.audit")),
     path("import/", include("portal.web.imports")),
     path("healthz", health.healthz, name="healthz"),
     path("metrics", metrics.metrics, name="metrics"),

@@ -12,6 +12,8 @@ from budgets.finance import months, posting
 from budgets.locks import books_transaction
 from budgets.models import Billing, Budget, Closing, CostCode, Credit, Posting, User
 
+FIXED_BY_CLOSING = ("time_zone", "currency")
+
 
 def set_terms(actor: User, *, reason: str = "", **changes: Any) -> Billing:
     """Change fields of `Billing`. Once a month is closed, the zone and the currency stay as they are."""
@@ -21,7 +23,7 @@ def set_terms(actor: User, *, reason: str = "", **changes: Any) -> Billing:
     with books_transaction():
         terms, _ = Billing.objects.get_or_create(pk=1)
         changed = {name for name, value in changes.items() if value != getattr(terms, name)}
-        for name in ("time_zone", "currency"):
+        for name in FIXED_BY_CLOSING:
             if name in changed and Closing.objects.exists():
                 raise Invalid(f"the {name.replace('_', ' ')} is fixed, because a month has been closed in it", name)
         audit.save_changes(actor, "billing.change", terms, changes, reason=reason)

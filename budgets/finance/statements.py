@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import Case, Min, Q, Sum, When
 from django.db.models.functions import TruncMonth
 
+from budgets import access
 from budgets.errors import Forbidden
 from budgets.finance import money, months, posting
 from budgets.finance.rates import PriceList
-from budgets.models import Billing, Budget, Closing, Credit, Item, Posting, Role, StatementLine, User
+from budgets.models import Billing, Budget, Closing, CostCode, Credit, Item, Posting, Role, StatementLine, User
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,17 @@ class Statement:
     def cost_codes(self) -> list["Statement"]:
         return self._parts("cost_code")
 
-    def of_department(self, name: str) -> "Statement":
-        return replace(self, name=name, lines=[line for line in self.lines if line.department == name])
-
     def _parts(self, field: str) -> list["Statement"]:
         parts = defaultdict[str, list[StatementLine]](list)
         for line in self.lines:
             parts[getattr(line, field)].append(line)
         return [replace(self, name=name, lines=lines) for name, lines in sorted(parts.items())]
+
+
+class Coded(NamedTuple):
+    budget: Budget
+    code: str
+    inherited: bool
 
 
 def require_reader(user: User) -> None:
@@ -80,7 +84,7 @@ def readable(user: User) -> Q:
     return Q(ancestry__regex=f"/({'|'.join(map(str, managed))})/")
 
 
-def statement(user: User, month: date) -> Statement:
+def statement(user: User, month: date, department: str = "") -> Statement:
     seen = readable(user)
     closing = Closing.objects.filter(month__gte=month).first()
     if closing:
@@ -88,7 +92,21 @@ def statement(user: User, month: date) -> Statement:
     else:
         posting.catch_up()
         lines = work_out(month, seen)
-    return Statement(month, Billing.current(), closing, lines)
+    chosen = [line for line in lines if department in ("", line.department)]
+    return Statement(month, Billing.current(), closing, chosen, department)
+
+
+def cost_codes(user: User) -> list[Coded]:
+    """The code in force for each budget that the user answers for, in the order of the tree."""
+    require_reader(user)
+    own, managed = dict(CostCode.objects.values_list("budget_id", "code")), set(access.managed(user))
+    codes: dict[int | None, str] = {None: ""}
+    found = []
+    for budget in Budget.objects.order_by("tree_id", "lft"):
+        codes[budget.pk] = own.get(budget.pk) or codes[budget.parent_id]
+        if user.keeps_books or budget in managed:
+            found.append(Coded(budget, codes[budget.pk], inherited=budget.pk not in own))
+    return found
 
 
 def calendar(user: User) -> dict[date, bool]:

@@ -64,6 +64,7 @@ class Destination(models.Model):
 
     class Meta:
         ordering = ["id"]
+        verbose_name = "ops destination"  # The only kind that the admin shows.
         constraints = [
             models.UniqueConstraint(fields=["user"], condition=models.Q(sealed_address=""), name="one_mailbox_each")
         ]

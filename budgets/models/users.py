@@ -24,7 +24,8 @@ class User(AbstractUser):
     login_epoch = models.PositiveIntegerField(default=0, editable=False, help_text="Raising it ends every login.")
 
     def _get_session_auth_hash(self, secret: str | None = None) -> str:
-        return salted_hmac("fairhour.login", f"{self.password}:{self.login_epoch}", secret, "sha256").hexdigest()
+        signed = f"{self.password}:{self.login_epoch}"
+        return salted_hmac("fairhour.login", signed, secret, algorithm="sha256").hexdigest()
 
     @property
     def has_password(self) -> bool:

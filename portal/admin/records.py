@@ -10,6 +10,7 @@ from scheduler.models import Job
 @admin.register(AuditEntry)
 class AuditEntryAdmin(ReadOnlyAdmin):
     list_display = ("at", "actor", "action", "subject", "reason")
+    list_filter = ("at",)
     list_select_related = ("actor",)
     search_fields = ("action", "subject", "actor__username")
 

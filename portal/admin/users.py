@@ -2,34 +2,69 @@ from django import forms
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group
-from django.http import HttpRequest
-from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from unfold import forms as unfold_forms
+from unfold import widgets
 
-from budgets import accounts
-from budgets.models import User
-from portal.admin.base import ServiceAdmin, changes_in
+from budgets import accounts, lockout
+from budgets.models import Identity, User
+from portal.admin.base import ReasonedAdmin, changes_in, why
 from portal.web.context import actor
 
 admin.site.unregister(Group)  # Roles come from budgets.
 
 
+class UserChangeForm(unfold_forms.UserChangeForm):  # type: ignore[misc]
+    unlock = forms.BooleanField(
+        required=False, widget=widgets.UnfoldBooleanSwitchWidget, help_text="Forget their wrong passwords."
+    )
+    unlink = forms.BooleanField(
+        required=False, widget=widgets.UnfoldBooleanSwitchWidget, help_text="Forget their single sign-on."
+    )
+
+
 @admin.register(User)
-class UserAdmin(ServiceAdmin, auth_admin.UserAdmin[User]):  # type: ignore[misc]
+class UserAdmin(ReasonedAdmin, auth_admin.UserAdmin[User]):  # type: ignore[misc]
     form = UserChangeForm
-    add_form = UserCreationForm
-    change_password_form = AdminPasswordChangeForm
-    add_fieldsets = [(None, {"fields": ["username", "password1", "password2"]})]
+    add_form = unfold_forms.UserCreationForm
+    change_password_form = unfold_forms.AdminPasswordChangeForm
+    add_fieldsets = [(None, {"fields": ["username", "email", "usable_password", "password1", "password2"]})]
     fieldsets = [
-        (None, {"fields": ["username", "password", "first_name", "last_name", "email"]}),
+        (None, {"fields": ["username", "first_name", "last_name", "email"]}),
+        ("Roles", {"fields": ["is_active", "is_operator", "is_finance", "is_superuser"]}),
         ("Jobs", {"fields": ["unix_account", "default_project"]}),
-        ("Roles", {"fields": ["is_active", "is_operator", "is_superuser"]}),
+        ("Signing in", {"fields": ["password", ("locked_out", "unlock"), ("single_sign_on", "unlink")]}),
     ]
+    readonly_fields = ("locked_out", "single_sign_on")
     filter_horizontal = ()
-    list_display = ("username", "email", "unix_account", "is_active", "is_operator", "is_superuser")
-    list_filter = ("is_active", "is_operator", "is_superuser")
+    list_display = ("username", "email", "unix_account", "is_active", "is_operator", "is_finance", "is_superuser")
+    list_filter = ("is_active", "is_operator", "is_finance", "is_superuser")
+
+    def locked_out(self, user: User) -> str:
+        return "Yes" if user.username in lockout.locked_usernames() else "No"
+
+    @admin.display(description="Single sign-on")
+    def single_sign_on(self, user: User) -> str:
+        return str(Identity.objects.filter(user=user).first() or "Not linked")
 
     def save_model(self, request: HttpRequest, obj: User, form: forms.BaseForm, change: bool) -> None:
-        if change:
-            accounts.update_user(actor(request), obj, **changes_in(form))
-        else:
-            vars(obj).update(vars(accounts.create_user(actor(request), obj.username, form.cleaned_data["password1"])))
+        if not change:
+            password = form.cleaned_data["password1"] if obj.has_password else None
+            vars(obj).update(vars(accounts.create_user(actor(request), obj.username, password, email=obj.email)))
+            return
+        changes = changes_in(form)
+        if changes.pop("unlock", False):
+            accounts.unlock(actor(request), obj, why(form))
+        if changes.pop("unlink", False):
+            accounts.unlink(actor(request), obj, why(form))
+        accounts.update_user(actor(request), obj, reason=why(form), **changes)
+
+    def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> HttpResponse:
+        """Django's view saves the password itself, so the rest of `accounts.set_password` follows it here."""
+        before = self.get_object(request, id)
+        with transaction.atomic():
+            response: HttpResponse = super().user_change_password(request, id, form_url)
+            if (after := self.get_object(request, id)).password != before.password:
+                accounts.note_new_password(actor(request), after, before.has_password)
+        return response

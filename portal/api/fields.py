@@ -41,7 +41,7 @@ class Reason(Input):
     reason = serializers.CharField(default="", allow_blank=True, max_length=500)
 
 
-class _Parsed(serializers.Field[Any, Any, Any, Any]):
+class Parsed(serializers.Field[Any, Any, Any, Any]):
     parse: Callable[[object], Any]
 
     def to_internal_value(self, data: Any) -> Any:
@@ -59,15 +59,15 @@ def _number_or_text(description: str) -> dict[str, Any]:
 
 
 @extend_schema_field(_number_or_text('Seconds, or text such as "90m", "1h30m" or "02:00:00".'))
-class Duration(_Parsed):
+class Duration(Parsed):
     parse = staticmethod(units.parse_duration)
 
 
 @extend_schema_field(_number_or_text('Megabytes, or text such as "64G".'))
-class Megabytes(_Parsed):
+class Megabytes(Parsed):
     parse = staticmethod(units.parse_megabytes)
 
 
 @extend_schema_field(_number_or_text('From 0 to 100, as a number or as text such as "12.5 %".'))
-class Percent(_Parsed):
+class Percent(Parsed):
     parse = staticmethod(units.parse_percent)

@@ -19,6 +19,8 @@ urlpatterns = [
     path("jobs/<int:pk>/tunnels/", terminals.Tunnels.as_view(), name="job-tunnels"),
     path("executor/sync/", executor.Sync.as_view(), name="executor-sync"),
     path("executor/logs/", executor.Logs.as_view(), name="executor-logs"),
+    path("", include("portal.api.finance.urls")),
+    path("", include("portal.api.accounts.urls")),
     path("schema/", schema, name="schema"),
     path("docs/", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
     re_path("", errors.no_such_route),

@@ -51,7 +51,7 @@ def refusals_on(form: forms.BaseForm) -> Iterator[None]:
         form.add_error(refusal.field if refusal.field in form.fields else None, sentence(refusal.message))
 
 
-class _ParsedField(forms.Field):
+class ParsedField(forms.Field):
     parse: Callable[[object], Any]
     show: Callable[[Any], str]
 
@@ -67,17 +67,17 @@ class _ParsedField(forms.Field):
         return value if value is None or isinstance(value, str) else self.show(value)
 
 
-class DurationField(_ParsedField):
+class DurationField(ParsedField):
     parse = staticmethod(units.parse_duration)
     show = staticmethod(units.format_duration)
 
 
-class MegabytesField(_ParsedField):
+class MegabytesField(ParsedField):
     parse = staticmethod(units.parse_megabytes)
     show = staticmethod(lambda megabytes: f"{megabytes // 1024}G" if megabytes % 1024 == 0 else f"{megabytes}M")
 
 
-class PercentField(_ParsedField):
+class PercentField(ParsedField):
     parse = staticmethod(units.parse_percent)
     show = staticmethod(lambda percent: f"{float(percent):g}")
 

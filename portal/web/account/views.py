@@ -1,15 +1,17 @@
 from django import forms
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm
-from django.contrib.auth.views import PasswordChangeView
-from django.contrib.messages.views import SuccessMessageMixin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse_lazy
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from budgets import tokens
-from portal.web.context import actor
+from budgets import accounts, tokens
+from portal.web.account.signing_in import provider_name
+from portal.web.context import actor, page_of
 from portal.web.forms import refusals_on
 
 
@@ -24,7 +26,15 @@ def account(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             _, secret = tokens.issue_token(user, **form.cleaned_data)
-    context = {"form": form, "secret": secret, "memberships": user.memberships.select_related("budget")}
+    context = {
+        "tab": "account",
+        "form": form,
+        "secret": secret,
+        "memberships": user.memberships.select_related("budget").order_by("budget__path"),
+        "page": page_of(request, user.tokens.all()),
+        "now": timezone.now(),
+        "provider": provider_name(),
+    }
     return render(request, "account/account.html", context)
 
 
@@ -34,7 +44,14 @@ def revoke(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect("account")
 
 
-class PasswordChange(SuccessMessageMixin[PasswordChangeForm], PasswordChangeView):
-    template_name = "account/password.html"
-    success_url = reverse_lazy("account")
-    success_message = "Your password is changed."
+@sensitive_post_parameters()
+def password(request: HttpRequest) -> HttpResponse:
+    user = actor(request)
+    form = PasswordChangeForm(user, request.POST or None)
+    form.fields["new_password1"].help_text = "At least 8 characters, and not a common password."
+    if form.is_valid():
+        accounts.set_password(user, user, form.cleaned_data["new_password1"])
+        update_session_auth_hash(request, user)
+        messages.success(request, "Your password is changed, and your other logins have ended.")
+        return redirect("account")
+    return render(request, "account/password.html", {"tab": "password", "form": form})

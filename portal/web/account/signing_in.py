@@ -1,0 +1,46 @@
+"""The sign-in page, and what django-axes asks of us to lock out a guesser."""
+
+from ipaddress import ip_address
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.views import LoginView
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+
+from budgets.units import format_duration
+from portal.web.forms import sentence
+
+
+class SignIn(LoginView):
+    template_name = "account/login.html"
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        return {**super().get_context_data(**kwargs), "provider": provider_name()}
+
+
+def provider_name() -> str:
+    """Empty without single sign-on."""
+    return settings.OIDC_NAME if settings.OIDC_ISSUER else ""
+
+
+def client_address(request: HttpRequest) -> str | None:
+    """Behind our proxy, the address that it saw. It writes the header's last entry; a client may write the rest."""
+    forwarded = request.META.get("HTTP_X_FORWARDED_FOR", "") if settings.PRODUCTION else ""
+    for address in (forwarded.rpartition(",")[2], request.META.get("REMOTE_ADDR", "")):
+        try:
+            return str(ip_address(address.strip().partition("%")[0]))
+        except ValueError:
+            continue
+    return None
+
+
+def locked_out(request: HttpRequest, response: HttpResponse, credentials: object) -> HttpResponse:
+    wait = int(settings.AXES_COOLOFF_TIME.total_seconds())
+    cause = f"there were too many wrong passwords: wait {format_duration(wait)}, or ask an admin to unlock the account"
+    if request.path.startswith("/api/"):
+        refusal: HttpResponse = JsonResponse({"detail": cause}, status=429)
+    else:
+        refusal = render(request, "account/locked.html", {"cause": sentence(cause)}, status=429)
+    refusal["Retry-After"] = wait
+    return refusal
