@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 LONGEST_RETRY = 5.0
 LOG_PATIENCE = 5  # Syncs for which an exit waits on a portal that takes reports and refuses logs.
 SAVE_INTERVAL = 5.0
+OUTAGE_AFTER = 60.0  # Seconds without an answer from the back end before the portal is told.
 
 
 class Alarm:
@@ -58,6 +59,7 @@ class Executor:
         self._failures = self._syncs_without_logs = 0
         self._logs_failing = False
         self._troubles: dict[str, str] = {}
+        self._outage, self._answered_at = "", time.monotonic()
 
     def run(self) -> None:
         while True:
@@ -73,7 +75,8 @@ class Executor:
         if self._nodes is None:
             self._next_sync = now + self._backend.poll
         elif not resting:
-            self._ship_logs()
+            if engine_answers:
+                self._ship_logs()
             ranks = [self._describe(entry) for entry in self._ranks.entries.values()]
             news = _news(self._nodes, ranks)
             if wanted or now >= self._next_sync or not news <= self._reported:
@@ -89,7 +92,10 @@ class Executor:
             self._ranks.observe()
             self._nodes = self._backend.nodes()
         except Unavailable as error:
+            if time.monotonic() - self._answered_at >= OUTAGE_AFTER:
+                self._outage = str(error)
             return self._note(f"The {self._backend_name} back end", error)
+        self._outage, self._answered_at = "", time.monotonic()
         return self._note(f"The {self._backend_name} back end", None)
 
     def _ship_logs(self) -> None:
@@ -131,6 +137,7 @@ class Executor:
             abilities=sorted(self._backend.abilities),
             nodes=nodes,
             ranks=ranks,
+            outage=self._outage,
         )
         try:
             orders = self._portal.sync(report)

@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 KILL = Stop(signal="KILL", grace=0)
 ORPHAN_WAIT = 30.0  # Seconds for which a dying orphan, whose GPUs are unknown, holds back every start.
+ROUND_SECONDS = 30.0  # A slow engine must not keep us from reporting: calls that do not fit wait for the next round.
 
 
 class Ranks:
@@ -19,12 +20,14 @@ class Ranks:
         self._backend, self._journal = backend, journal
         self.entries = journal.entries
         self.seen: dict[Key, RankReport] = {}
-        self._unconfirmed: dict[Key, RankOrder] = {}  # The engine did not answer their launch.
+        self._unconfirmed: dict[Key, RankOrder] = {}  # Their launch got no answer, or has yet to be tried.
         self._told: dict[Key, float] = {}  # The time of the kill that the back end was last given; 0 is "now".
+        self._round_ends = 0.0
 
     def observe(self) -> None:
         """Raises `Unavailable`, and then concludes nothing."""
         found = self._backend.observe()
+        self._round_ends = time.monotonic() + ROUND_SECONDS
         for key, report in found.items():
             self._unconfirmed.pop(key, None)
             if key not in self.entries:
@@ -39,6 +42,7 @@ class Ranks:
 
     def obey(self, orders: list[RankOrder]) -> list[Key]:
         """Act on the answer to a report made since the last `observe`. Returns the ranks that are now forgotten."""
+        self._round_ends = time.monotonic() + ROUND_SECONDS
         wanted = {Key(order.attempt, order.rank): order for order in orders}
         deadlines = self._deadlines()
         unwanted = [entry for key, entry in self.entries.items() if key not in wanted]
@@ -95,6 +99,10 @@ class Ranks:
 
     def _launch(self, key: Key, order: RankOrder) -> None:
         assert order.launch
+        if self._out_of_time():
+            self._unconfirmed[key] = order
+            return
+        self._unconfirmed.pop(key, None)  # Should it fail again, it goes behind those that wait.
         try:
             self._backend.launch(key, order.node, order.launch)
         except Refused as refusal:
@@ -102,8 +110,9 @@ class Ranks:
         except Unavailable as error:
             log.warning("Attempt %d may not have started: %s", key.attempt, error)
             self._unconfirmed[key] = order
-            return
-        self._unconfirmed.pop(key, None)
+
+    def _out_of_time(self) -> bool:
+        return time.monotonic() > self._round_ends
 
     def _stop(self, entry: Entry, stop: Stop) -> None:
         if self._unconfirmed.pop(entry.key, None):
@@ -121,12 +130,14 @@ class Ranks:
             return
         left = entry.kill_at - time.time()
         kill_at = entry.kill_at if left > 0 else 0
-        if self._told.get(entry.key) != kill_at:
+        if self._told.get(entry.key) != kill_at and not self._out_of_time():
             with suppress(Unavailable):
                 self._backend.stop(entry.key, Stop(signal=entry.signal, grace=max(1, round(left)) if kill_at else 0))
                 self._told[entry.key] = kill_at
 
     def _forget(self, key: Key) -> bool:
+        if self._out_of_time():
+            return False
         try:
             self._backend.forget(key)
         except Unavailable:

@@ -1,5 +1,6 @@
 """Copies the ranks' output to the portal. The portal's receipts are the only record of how far that has got."""
 
+import time
 from collections.abc import Iterable
 
 from executors.backends.base import Backend, Key, Unavailable
@@ -8,6 +9,7 @@ from executors.journal import Entry
 from executors.protocol import LogChunk
 
 BATCH_BYTES = 2**20
+BATCH_SECONDS = 10.0  # A slow engine must not keep us from reporting: the other logs wait their turn.
 
 
 class Shipper:
@@ -24,9 +26,12 @@ class Shipper:
         A live rank that is past its log limit has to wait, or one that prints without end would keep us busy.
         """
         due = {entry.key: entry for entry in entries if entry.key not in self.whole}
-        chunks, room = [], BATCH_BYTES
+        chunks, room, until = [], BATCH_BYTES, time.monotonic() + BATCH_SECONDS
         self._batches += 1
         for key in sorted(due, key=lambda key: self._turns.get(key, 0)):  # The longest unserved first.
+            if time.monotonic() > until:
+                break
+            self._turns[key] = self._batches
             try:
                 offset, data = self._backend.read_log(key, self._resume_at(due[key]), room)
             except Unavailable:
@@ -35,7 +40,6 @@ class Shipper:
                 self.whole.add(key)
             if data:
                 chunks.append(LogChunk(attempt=key.attempt, rank=key.rank, offset=offset, data=data))
-                self._turns[key] = self._batches
                 room -= len(data)
             if room <= 0:
                 break

@@ -17,6 +17,7 @@ class Executor(models.Model):
     sequence = models.BigIntegerField(default=0, editable=False)
     seen_at = models.DateTimeField(null=True, editable=False)
     clock_skew = models.FloatField(null=True, editable=False, help_text="Seconds that its clock is ahead of ours.")
+    outage_at = models.DateTimeField(null=True, editable=False, help_text="When it last said that its back end is out.")
 
     class Meta:
         ordering = ["name"]

@@ -1,8 +1,11 @@
 """The portal's side of `executors.protocol`: take in a report, answer with orders."""
 
+from datetime import datetime, timedelta
+
 from django.db.models import Q
 from django.utils import timezone
 
+from budgets import outbox
 from budgets.errors import Conflict
 from executors import protocol
 from scheduler.models import Executor
@@ -28,4 +31,14 @@ def sync(executor: Executor, report: protocol.Report) -> protocol.Orders:
         nodes.take_in(executor, report.nodes, now)
         ranks.take_in(executor, report, now)
         loop.take_in(executor, report, now)
+        if report.outage:
+            _note_outage(executor, report, now)
     return orders.orders_for(executor, now)
+
+
+def _note_outage(executor: Executor, report: protocol.Report, now: datetime) -> None:
+    """Ops hear of the first such report in a run of them."""
+    row = Executor.objects.filter(pk=executor.pk)
+    if not row.filter(outage_at__gt=now - timedelta(hours=1)).exists():
+        outbox.call_ops(f"The executor {executor} gets no answer from its back end", report.outage[:2000])
+    row.update(outage_at=now)

@@ -1,9 +1,11 @@
 import os
 import re
 import subprocess
+import tomllib
 
 import pytest
 
+from budgets.errors import Invalid
 from executors import backends
 from executors.backends import engines
 from executors.backends.base import Key, Refused
@@ -56,3 +58,27 @@ def test_an_executor_knows_only_its_own_names():
     assert names.key(names.of(Key(12, 3))) == (12, 3)
     others = [engines.Names("two").of(Key(12, 3)), f"{names.prefix}12-3-x", f"{names.prefix}012-3", "train"]
     assert [names.key(name) for name in others] == [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("backend", "fields", "words"),
+    [
+        ("kubernetes", {}, "without a container image"),
+        ("kubernetes", {"image": "torch", "mounts": ["/data"]}, "mount folders"),
+        ("kubernetes", {"image": "torch", "signal": "USR1"}, "any signal but TERM"),
+        ("slurm", {"image": "torch"}, "run a container image"),
+        ("slurm", {"slurm": True}, "a script for sbatch"),
+        ("ray", {"queue": "interactive"}, "a terminal"),
+        ("nomad", {"output": "train.log"}, "output to a file"),
+    ],
+)
+def test_what_a_back_end_lacks_is_refused_at_submission(lab, backend, fields, words):
+    lab.executors["n1"].abilities = sorted(backends.load(backend).abilities)
+    lab.executors["n1"].sync()
+    with pytest.raises(Invalid, match=f"back end of main cannot .*{words}"):
+        lab.submit(**fields)
+
+
+def test_each_engine_is_an_extra():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert backends.BACKENDS.keys() - extras.keys() == {"process"}

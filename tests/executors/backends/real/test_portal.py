@@ -12,8 +12,7 @@ SET_UP = """
 from budgets.models import Cluster, User
 from scheduler import clusters
 User.objects.update(unix_account={account!r})
-policy = {{"least_min_runtime": 1, "large_victim_wait": 0}}
-clusters.configure(User.objects.get(), Cluster.objects.get(), policy=policy)
+clusters.configure(User.objects.get(), Cluster.objects.get(), policy={{"least_min_runtime": 1}})
 """
 
 
@@ -37,17 +36,23 @@ def test_a_project_below_its_share_takes_gpus_from_one_above(site, tmp_path):
         for name in ("small", "large"):
             api.create("budgets/", name=name, parent=None)
         api.create("allocations/", cluster="local", parent=None, shares={"small": 10, "large": 90}, reason="test")
-        nodes = wait_until(lambda: api.read("nodes/")["results"], "the nodes", every=0.5)
+        nodes = len(wait_until(lambda: api.read("nodes/")["results"], "the nodes", every=0.5))
 
-        hog = api.submit(TRAINER, "small", nodes=len(nodes), gpus=8, min_runtime=1)
-        wait_until(lambda: api.log(hog).count("attempt 1") == len(nodes), "every rank to be ready", every=0.5)
-        claimant = api.submit("echo my turn", "large", gpus=8, min_runtime=60)
+        def running(job, attempt):
+            return api.log(job).count(f"attempt {attempt}") == nodes
+
+        # Two, because a project never loses its floor to a job that has only just come.
+        hogs = [api.submit(TRAINER, "small", nodes=nodes, gpus=4, min_runtime=1) for _ in range(2)]
+        wait_until(lambda: all(running(job, 1) for job in hogs), "every rank to be ready", every=0.5)
+        claimant = api.submit("echo my turn", "large", gpus=4, min_runtime=60)
         api.wait_for(claimant, "succeeded")
-        wait_until(lambda: api.log(hog).count("attempt 2") == len(nodes), "the first job to resume", every=0.5)
-        api.create(f"jobs/{hog}/cancel/")
+        (victim,) = wait_until(lambda: [job for job in hogs if running(job, 2)], "the victim to resume", every=0.5)
+        for job in hogs:
+            api.create(f"jobs/{job}/cancel/")
 
-        assert [each["outcome"] for each in api.wait_for(hog, "cancelled")["attempts"]] == ["preempted", "cancelled"]
-        assert api.log(hog, attempt=1).count("saved") == len(nodes)
+        outcomes = [[each["outcome"] for each in api.wait_for(job, "cancelled")["attempts"]] for job in hogs]
+        assert sorted(outcomes) == [["cancelled"], ["preempted", "cancelled"]]
+        assert api.log(victim, attempt=1).count("saved") == nodes
         assert "my turn" in api.log(claimant)
         assert {row["path"]: row["gpu_seconds"] for row in api.read("usage/", cluster="local")["results"]}["small"] > 0
         refusal = api.post("jobs/", json={"project": "large", "command": "sh", "queue": "interactive"})
