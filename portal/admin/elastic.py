@@ -6,14 +6,14 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from budgets.units import HOUR
-from portal.admin.base import ReadOnlyAdmin, ServiceAdmin
+from portal.admin.base import ReadOnlyAdmin, ReasonedAdmin, why
 from portal.web.context import actor
 from scheduler.elastic import pools
 from scheduler.models import Allowance, Pool, Rental
 
 
 @admin.register(Pool)
-class PoolAdmin(ServiceAdmin):
+class PoolAdmin(ReasonedAdmin):
     exclude = ("author",)
     list_display = ("cluster", "node_limit", "gpus", "gpu_model", "failed_at")
 
@@ -21,12 +21,13 @@ class PoolAdmin(ServiceAdmin):
         return ("cluster",) if obj else ()
 
     def save_model(self, request: HttpRequest, obj: Pool, form: forms.BaseForm, change: bool) -> None:
-        values = {name: value for name, value in form.cleaned_data.items() if name != "cluster"}
-        pools.configure(actor(request), obj.cluster, **values)
+        terms = {field.name for field in Pool._meta.fields} - {"cluster"}
+        values = {name: value for name, value in form.cleaned_data.items() if name in terms}
+        pools.configure(actor(request), obj.cluster, reason=why(form), **values)
 
 
 @admin.register(Allowance)
-class AllowanceAdmin(ServiceAdmin):
+class AllowanceAdmin(ReasonedAdmin):
     list_display = ("budget", "pool", "gpu_hours")
     list_select_related = ("budget", "pool__cluster")
 
@@ -38,7 +39,7 @@ class AllowanceAdmin(ServiceAdmin):
         return f"{pools.used_by(obj.budget, pools.use_this_month(obj.pool.cluster, timezone.now())) / HOUR:,.1f}"
 
     def save_model(self, request: HttpRequest, obj: Allowance, form: forms.BaseForm, change: bool) -> None:
-        obj.pk = pools.allow(actor(request), obj.pool, obj.budget, obj.gpu_hours).pk
+        obj.pk = pools.allow(actor(request), obj.pool, obj.budget, obj.gpu_hours, why(form)).pk
 
 
 @admin.register(Rental)

@@ -16,12 +16,12 @@ from scheduler import engine, wake
 from scheduler.models import Allowance, Attempt, Pool
 
 
-def configure(actor: User, cluster: Cluster, **values: Any) -> Pool:
+def configure(actor: User, cluster: Cluster, *, reason: str = "", **values: Any) -> Pool:
     """Make a cluster elastic, or change its terms. Either lifts the pause after a failure."""
     access.require_admin(actor)
     with cluster_transaction(cluster.pk):
         if pool := Pool.objects.filter(cluster=cluster).first():
-            audit.save_changes(actor, "pool.change", pool, values | {"author": actor})
+            audit.save_changes(actor, "pool.change", pool, values | {"author": actor}, reason=reason)
             Pool.objects.filter(pk=pool.pk).update(failed_at=None)
             return pool
         if cluster.nodes.filter(retired=False).exists():
@@ -31,17 +31,17 @@ def configure(actor: User, cluster: Cluster, **values: Any) -> Pool:
         pool = Pool(cluster=cluster, author=actor, **values)
         audit.validate(pool)
         pool.save()
-        audit.record(actor, "pool.create", pool, after=values)
+        audit.record(actor, "pool.create", pool, reason=reason, after=values)
         return pool
 
 
 @transaction.atomic
-def allow(actor: User, pool: Pool, budget: Budget, gpu_hours: int) -> Allowance:
+def allow(actor: User, pool: Pool, budget: Budget, gpu_hours: int, reason: str = "") -> Allowance:
     access.require_admin(actor)
     before = pool.allowances.filter(budget=budget).values_list("gpu_hours", flat=True).first()
     audit.validate(Allowance(pool=pool, budget=budget, gpu_hours=gpu_hours))
     allowance, _ = Allowance.objects.update_or_create(pool=pool, budget=budget, defaults={"gpu_hours": gpu_hours})
-    audit.record(actor, "allowance.set", allowance, budget=budget, before=before, after=gpu_hours)
+    audit.record(actor, "allowance.set", allowance, budget=budget, reason=reason, before=before, after=gpu_hours)
     wake.cycle(pool.pk)
     return allowance
 
