@@ -1254,6 +1254,7 @@ class Migration(migrations.Migration):
                 ("ripe", models.FloatField()),
                 ("unbudgeted", models.FloatField()),
                 ("held", models.FloatField()),
+                ("queued", models.FloatField()),
                 ("unmet", models.FloatField()),
                 ("owed", models.FloatField()),
                 ("borrowed", models.FloatField()),
