@@ -1,6 +1,7 @@
 """The scheduling policy as pure code: no database, clock or randomness. Start reading at `plan.py`."""
 
 from scheduler.engine.backlog import Backlog
+from scheduler.engine.board import Board
 from scheduler.engine.decisions import Cause, Plan, Reason, Start, Stop, Wait, Waiting
 from scheduler.engine.limits import check_shape, check_terms, default_min_runtime
 from scheduler.engine.memory import Claim, Memory
@@ -14,6 +15,7 @@ from scheduler.engine.usage import UsageBook
 __all__ = [
     "Attempt",
     "Backlog",
+    "Board",
     "Budget",
     "Cause",
     "Claim",

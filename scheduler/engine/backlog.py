@@ -1,31 +1,19 @@
 """The waiting jobs, filed so that a cycle can pass over a thousand like jobs in one step."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from operator import attrgetter
+from typing import Any
 
-from msgspec import Struct
+from scheduler.engine.model import Job, Queue
 
-from scheduler.engine.model import Job, Queue, Shape
+kind_of = attrgetter(
+    "project", "user", "queue", "shape", "min_runtime", "time_limit", "grace", "ranked", "avoid", "replaces"
+)
+"""Jobs of one kind differ only in their turn: if the first cannot start, none can."""
 
-
-class Kind(Struct, frozen=True, cache_hash=True):
-    """Jobs of one kind differ only in their turn: if the first cannot start, none can."""
-
-    project: int
-    user: str
-    queue: Queue
-    shape: Shape
-    min_runtime: int
-    time_limit: int | None
-    grace: int
-    ranked: bool
-    avoid: tuple[str, ...]
-    replaces: int | None
-
-    @classmethod
-    def of(cls, job: Job) -> "Kind":
-        terms = job.min_runtime, job.time_limit, job.grace, job.ranked, job.avoid, job.replaces
-        return cls(job.project, job.user, job.queue, job.shape, *terms)
+Files = dict[Any, list[Job]]
+"""By kind, each kind's jobs in turn."""
 
 
 def turn(job: Job) -> tuple[int, int, int]:
@@ -33,15 +21,34 @@ def turn(job: Job) -> tuple[int, int, int]:
     return -job.priority, job.submitted_at, job.id
 
 
+def in_turn(jobs: Iterable[Job]) -> list[Job]:
+    """As `sorted(jobs, key=turn)`, in a third of the time."""
+    ordered = sorted(jobs, key=attrgetter("id"))
+    ordered.sort(key=attrgetter("submitted_at"))
+    ordered.sort(key=attrgetter("priority"), reverse=True)
+    return ordered
+
+
 class Backlog:
     """Build one for each cycle, or keep one up to date with `add` and `remove`."""
 
     def __init__(self, jobs: Iterable[Job] = ()) -> None:
         self._jobs: dict[int, Job] = {}
-        self.kinds: dict[Kind, list[Job]] = {}
+        self._kinds: Files = {}
+        self.budgeted: dict[int, Files] = {}
+        """By project, as are the unbudgeted."""
+        self.unbudgeted: dict[int, Files] = {}
+        self.queues: dict[Queue, Files] = {queue: {} for queue in Queue}
         self.interrupted: dict[int, Job] = {}
-        for job in sorted(jobs, key=turn):
+        for job in jobs:
             self._note(job).append(job)
+        for like in self._kinds.values():
+            if len(like) > 1:
+                like.sort(key=turn)
+
+    @property
+    def kinds(self) -> Collection[list[Job]]:
+        return self._kinds.values()
 
     def add(self, job: Job) -> None:
         insort(self._note(job), job, key=turn)
@@ -49,11 +56,13 @@ class Backlog:
     def remove(self, job_id: int) -> Job:
         job = self._jobs.pop(job_id)
         self.interrupted.pop(job_id, None)
-        kind = Kind.of(job)
-        like = self.kinds[kind]
+        like = self._kinds[kind := kind_of(job)]
         del like[bisect_left(like, turn(job), key=turn)]
         if not like:
-            del self.kinds[kind]
+            projects = self.budgeted if job.min_runtime else self.unbudgeted
+            del self._kinds[kind], self.queues[job.queue][kind], projects[job.project][kind]
+            if not projects[job.project]:
+                del projects[job.project]
         return job
 
     def get(self, job_id: int) -> Job | None:
@@ -69,4 +78,7 @@ class Backlog:
         self._jobs[job.id] = job
         if job.interrupted_on:
             self.interrupted[job.id] = job
-        return self.kinds.setdefault(Kind.of(job), [])
+        if (like := self._kinds.get(kind := kind_of(job))) is None:
+            project = (self.budgeted if job.min_runtime else self.unbudgeted).setdefault(job.project, {})
+            like = self._kinds[kind] = self.queues[job.queue][kind] = project[kind] = []
+        return like

@@ -1,106 +1,117 @@
-"""The pieces that a cycle moves: a host for each node, a tenant for each attempt, a hold for each claim."""
+"""The cluster laid out for a cycle: who runs where, and for which project.
 
-from collections.abc import Collection
+Laying it out costs as much as the rest of a cycle, and little changes between two. So a board may be used again, and is
+then brought up to date. It always ends exactly as a new one would, in every order and sum.
+"""
 
-from scheduler.engine.hardware import Room, hardware_of, indices_of
-from scheduler.engine.model import NEVER, Job, Node, NodeState, Slot
-from scheduler.engine.shares import Branch
+from bisect import insort
+from collections.abc import Sequence
+from operator import attrgetter
 
-Seats = dict["Host", Room]
-"""A placement, in rank order."""
-
-
-class Tenant:
-    __slots__ = ("attempt", "claims", "hosts", "job", "project", "rate", "ripe_at", "started_at", "stopping")
-
-    def __init__(self, job: Job, project: Branch, rate: float, started_at: int, ripe_at: int) -> None:
-        self.job, self.project, self.rate, self.started_at = job, project, rate, started_at
-        self.ripe_at = ripe_at
-        """From when a claim can count on its GPUs."""
-        self.attempt: int | None = None
-        """None if it starts in this cycle."""
-        self.hosts: list[Host] = []
-        self.stopping = False
-        self.claims = 0
-        """How many holds count it as a victim."""
-
-    @property
-    def counted(self) -> float:
-        """What it adds to its project's holding."""
-        return self.rate if self.job.min_runtime and not self.stopping else 0
+from scheduler.engine.hardware import Sizes, mask_of
+from scheduler.engine.model import NEVER, Attempt, Job, Queue
+from scheduler.engine.pieces import BY_JOB, Hold, Host, Tenant
+from scheduler.engine.policy import Policy
+from scheduler.engine.shares import Branch, Shares
+from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.usage import Accrual, Reading
 
 
-class Hold:
-    def __init__(self, job: Job, at: int, seats: Seats, victims: list[Tenant], reviewed_at: int) -> None:
-        self.job, self.at, self.seats, self.victims, self.reviewed_at = job, at, seats, victims, reviewed_at
-        self.rate = 0.0
+class Board:
+    def __init__(self) -> None:
+        self._fixtures: object = None
+        self._stands = range(0)
+
+    def set_up(self, snapshot: Snapshot, policy: Policy, now: int) -> None:
+        fixtures = (policy, list(snapshot.nodes), list(snapshot.budgets))
+        if fixtures == self._fixtures and now in self._stands and not self.shares.has_strays:
+            self._clear_away(snapshot.attempts)
+        else:
+            self._fixtures = fixtures
+            self._build(snapshot, policy, now)
+        new = sorted([attempt for attempt in snapshot.attempts if attempt.job.id not in self.tenants], key=BY_JOB)
+        self.stopping = [tenant for attempt in new if (tenant := self._load(attempt, policy)).stopping]
+        self.usage = snapshot.usage.read(now, policy.usage_window, policy.usage_half_life)
+        self._count(self.usage, now)
+
+    def add(self, tenant: Tenant) -> None:
+        self.tenants[tenant.job.id] = tenant
+        insort(self._peers(tenant), tenant, key=BY_JOB)
+
+    def _remove(self, tenant: Tenant) -> None:
+        del self.tenants[tenant.job.id]
+        self._peers(tenant).remove(tenant)
+        for host in tenant.hosts:
+            host.unseat(tenant)
+
+    def _peers(self, tenant: Tenant) -> list[Tenant]:
+        if not tenant.job.min_runtime:
+            return self.unbudgeted.setdefault(tenant.project, [])
+        self._accruals.pop(tenant.project, None)
+        return self.budgeted.setdefault(tenant.project, [])
+
+    def _build(self, snapshot: Snapshot, policy: Policy, now: int) -> None:
+        nodes = sorted(snapshot.nodes, key=attrgetter("name"))
+        self.hosts = {node.name: Host(node, order, now) for order, node in enumerate(nodes)}
+        self.open = [host for host in self.hosts.values() if host.open]
+        self.draining = [host for host in self.hosts.values() if host.draining]
+        capacity = sum(host.hardware.weight(host.gpus, policy.gpu_weights) for host in self.open)
+        self.shares = Shares(snapshot.budgets, capacity, policy)
+        self.tenants: dict[int, Tenant] = {}
+        """By job id, as are the holds."""
+        self.holds: dict[int, Hold] = {}
+        self.budgeted: dict[Branch, list[Tenant]] = {}
+        self.unbudgeted: dict[Branch, list[Tenant]] = {}
+        self.sizes = Sizes({host.hardware for host in self.open}, policy.gpu_weights)
+        self._accruals: dict[Branch, tuple[Accrual, float]] = {}
+        edges = [edge for node in nodes for window in node.maintenance for edge in (window.start, window.end)]
+        self.changes_at = min([edge for edge in edges if edge > now], default=NEVER)
+        """When planned maintenance next begins or ends."""
+        self._stands = range(now, self.changes_at)
+
+    def _clear_away(self, attempts: Sequence[Attempt]) -> None:
+        """Undo the last cycle's moves, and drop the attempts that have ended or changed since."""
+        for hold in self.holds.values():
+            for host in hold.seats:
+                host.holds.clear()
+            for tenant in hold.victims:
+                tenant.claims = 0
+        self.holds.clear()
+        current = set(map(id, attempts))
+        for tenant in [each for each in self.tenants.values() if each.stopping or id(each.attempt) not in current]:
+            self._remove(tenant)
+
+    def _load(self, attempt: Attempt, policy: Policy) -> Tenant:
+        job, ripe_at = attempt.job, attempt.protected_until
+        if not policy.preemption or job.queue == Queue.SERVICE:
+            ripe_at = max(ripe_at, attempt.started_at + tenure(job, policy))
+        tenant = Tenant(job, self.shares.project(job.project), attempt.rate, attempt.started_at, ripe_at, attempt)
+        for slot in attempt.placement:
+            if host := self.hosts.get(slot.node):
+                host.seat(tenant, (mask_of(slot.gpus), slot.cpus, slot.memory_mb))
+        self.add(tenant)
+        return tenant
+
+    def _count(self, usage: Reading, now: int) -> None:
+        """Each branch's past use and holding."""
+        self.shares.reset()
+        for branch in self.shares.everyone:
+            total, held = usage.total(("charged", branch.id)), 0.0
+            if tenants := self.budgeted.get(branch):
+                known = self._accruals.get(branch)
+                if not (known and now in known[0].valid):
+                    known = self._accruals[branch] = (
+                        usage.accrual([(each.started_at, each.rate) for each in tenants], now),
+                        sum([each.counted for each in tenants]),
+                    )
+                total, held = total + known[0].at(now), known[1]
+            branch.count(total, held)
 
 
-class Host:
-    __slots__ = ("cpus", "draining", "gpus", "hardware", "holds", "memory_mb", "node", "open", "order", "tenants")
-
-    def __init__(self, node: Node, order: int, now: int) -> None:
-        self.node, self.order = node, order
-        self.hardware = hardware_of(node)
-        self.gpus, self.cpus, self.memory_mb = self.hardware.offered, node.cpus, node.memory_mb
-        """What is idle now."""
-        self.tenants: dict[Tenant, Room] = {}
-        self.holds: list[Hold] = []
-        """Soonest first."""
-        self.open = node.state == NodeState.READY
-        self.draining = not self.open and node.state == NodeState.DRAINING
-        if self.open and node.maintenance and self.closes(now, now + 1):
-            self.open, self.draining = False, True
-
-    def __lt__(self, other: "Host") -> bool:
-        return self.order < other.order
-
-    def closes(self, start: int, end: int) -> bool:
-        """Whether planned maintenance falls between these times."""
-        return any(window.start < end and start < window.end for window in self.node.maintenance)
-
-    def seat(self, tenant: Tenant, room: Room) -> None:
-        self.tenants[tenant] = room
-        tenant.hosts.append(self)
-        self.gpus &= ~room[0]
-        self.cpus -= room[1]
-        self.memory_mb -= room[2]
-
-    def room(self, until: int = NEVER, without: Collection[Tenant] = ()) -> Room:
-        """What a job could have once some tenants have left, if it gives way at `until`.
-
-        Claims that come due by then keep their GPUs, and whatever CPUs and memory their own victims will not free.
-        """
-        gpus, cpus, memory_mb = self.gpus, self.cpus, self.memory_mb
-        for tenant in without:
-            freed = self.tenants[tenant]
-            gpus, cpus, memory_mb = gpus | freed[0], cpus + freed[1], memory_mb + freed[2]
-        if not self.holds:
-            return gpus, cpus, memory_mb
-        later_cpus, later_memory_mb, gone = cpus, memory_mb, set(without)
-        for hold in self.holds:
-            if hold.at >= until:
-                break
-            for tenant, freed in self.tenants.items():
-                if tenant.claims and tenant not in gone and tenant in hold.victims:
-                    gone.add(tenant)
-                    later_cpus, later_memory_mb = later_cpus + freed[1], later_memory_mb + freed[2]
-            claimed = hold.seats[self]
-            later_cpus, later_memory_mb = later_cpus - claimed[1], later_memory_mb - claimed[2]
-            gpus, cpus, memory_mb = gpus & ~claimed[0], min(cpus, later_cpus), min(memory_mb, later_memory_mb)
-        return gpus, cpus, memory_mb
-
-    @property
-    def claimed(self) -> int:
-        gpus = 0
-        for hold in self.holds:
-            gpus |= hold.seats[self][0]
-        return gpus
-
-
-def covers(room: Room, part: Room) -> bool:
-    return not part[0] & ~room[0] and room[1] >= part[1] and room[2] >= part[2]
-
-
-def slots(seats: Seats) -> tuple[Slot, ...]:
-    return tuple(Slot(host.node.name, indices_of(room[0]), room[1], room[2]) for host, room in seats.items())
+def tenure(job: Job, policy: Policy) -> int:
+    """For how long from its start no other job can have its GPUs."""
+    if job.min_runtime and job.queue == Queue.SERVICE:
+        return NEVER
+    if policy.preemption or not job.min_runtime:
+        return job.min_runtime
+    return NEVER if job.time_limit is None else job.time_limit

@@ -1,36 +1,42 @@
 """Explicit limits on the GPUs held or claimed: the only way in which a budget keeps a GPU idle."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from scheduler.engine.decisions import Reason, Wait
 from scheduler.engine.model import Job, Queue
+from scheduler.engine.pieces import Tenant
 from scheduler.engine.policy import Policy
 from scheduler.engine.shares import ROUNDING, Branch, Shares
 from scheduler.engine.snapshot import Snapshot
 
 
 class Caps:
-    def __init__(self, snapshot: Snapshot, shares: Shares, policy: Policy) -> None:
+    def __init__(self, snapshot: Snapshot, shares: Shares, policy: Policy, tenants: Iterable[Tenant]) -> None:
         self._shares, self._user_caps, self._default = shares, snapshot.user_caps, policy.user_gpu_cap or None
-        capped = any(budget.gpu_cap is not None for budget in snapshot.budgets)
-        self._in_force = bool(capped or self._user_caps or self._default)
+        self._capped = bool(shares.capped or self._user_caps or self._default)
+        self.in_force = self._capped or bool(snapshot.waiting.queues[Queue.SERVICE])
         self._held: dict[Branch | str, int] = defaultdict(int)
         self._serving: dict[int, int] = defaultdict(int)
+        for tenant in tenants if self.in_force else ():
+            self.count(tenant.job)
 
     def count(self, job: Job, times: int = 1) -> None:
         if job.group is not None or job.queue == Queue.SERVICE:
             self._serving[job.project] += times * job.shape.gpus
-        if self._in_force:
+        if self._capped:
             for holder in (job.user, *self._shares.project(job.project).lineage):
                 self._held[holder] += times * job.shape.gpus
 
     def objection(self, job: Job) -> Reason | None:
         """Why the job may not be added to what is counted."""
+        if not self.in_force:
+            return None
         if job.queue == Queue.SERVICE and job.replaces is None:
             floor = self._shares.project(job.project).floor
             if job.shape.gpus and self._serving[job.project] + job.shape.gpus > floor + ROUNDING:
                 return Reason(Wait.SERVICE_FLOOR, "It would take its project's services past the project's floor.")
-        if not self._in_force or not (gpus := job.shape.gpus):
+        if not self._capped or not (gpus := job.shape.gpus):
             return None
         cap = self._user_caps.get(job.user, self._default)
         if cap is not None and self._held[job.user] + gpus > cap:

@@ -1,11 +1,12 @@
 """The life of a claim: granted, restored in each later cycle, perhaps moved earlier, and at last carried out."""
 
-from scheduler.engine.board import Hold, Tenant, covers, slots
+from scheduler.engine.board import tenure
 from scheduler.engine.cycle import Cycle
 from scheduler.engine.decisions import Cause
 from scheduler.engine.hardware import mask_of
 from scheduler.engine.memory import Claim
 from scheduler.engine.model import NEVER, Job
+from scheduler.engine.pieces import Hold, Tenant, covers, slots
 from scheduler.engine.placement import fit
 from scheduler.engine.rights import Privilege, Rights, rules
 from scheduler.engine.victims import search
@@ -15,8 +16,7 @@ def find(cycle: Cycle, job: Job, privilege: Privilege, by: int, granted: Hold | 
     """The soonest claim by rebalancing; failing that, by taking a turn, which costs the victims more."""
     for rule in rules(cycle, job, privilege):
         rights = Rights(cycle, job, privilege, rule, granted)
-        hold = search(rights, cycle.now) or (search(rights, by) if by > cycle.now else None)
-        if hold:
+        if hold := search(rights, cycle.now) or (search(rights, by) if by > cycle.now else None):
             return hold
     return None
 
@@ -59,13 +59,12 @@ def hasten(cycle: Cycle, hold: Hold, privilege: Privilege) -> None:
     job, now = hold.job, cycle.now
     due_review = now >= hold.reviewed_at + cycle.policy.review_interval
     if due_review or any(
-        (need := cycle.need(job, host, now)) and need.fits(host.room())
-        for host in cycle.vacant
-        if host.gpus.bit_count() >= job.shape.gpus_per_node
+        host not in hold.seats and (need := cycle.need(job, host, now)) and need.fits(host.room())
+        for host in cycle.vacant_with(job.shape.gpus_per_node or 1)
     ):
         hold.reviewed_at = now
         _replace(cycle, hold, privilege, hold.at - 1)
-    elif job.shape.gpus <= cycle.idle_gpus:
+    elif len(cycle.vacant_with(job.shape.gpus_per_node)) >= job.shape.nodes:
         _replace(cycle, hold, privilege, None)
 
 
@@ -138,4 +137,4 @@ def _needed(cycle: Cycle, hold: Hold) -> list[Tenant]:
 
 
 def _gives_way_at(cycle: Cycle, hold: Hold) -> int:
-    return cycle.now + max(cycle.tenure(hold.job), 1)
+    return cycle.now + max(tenure(hold.job, cycle.policy), 1)

@@ -1,83 +1,52 @@
 """One cycle's working copy of the cluster, and the four moves that can be made on it: start, stop, hold, release."""
 
-from bisect import insort
+from bisect import bisect_left, insort
 from collections import defaultdict
 from itertools import islice
 from operator import attrgetter
 
 from scheduler.engine import topology
-from scheduler.engine.board import Hold, Host, Seats, Tenant, covers, slots
+from scheduler.engine.board import Board, tenure
 from scheduler.engine.caps import Caps
 from scheduler.engine.decisions import Cause, Start, Stop
-from scheduler.engine.hardware import Need, has_labels, mask_of, need_of
-from scheduler.engine.model import NEVER, Attempt, Job, Queue, Shape
+from scheduler.engine.hardware import Need, Room, has_labels, need_of
+from scheduler.engine.model import NEVER, Job, Queue
+from scheduler.engine.pieces import BY_JOB, Hold, Host, Seats, Tenant, covers, slots
 from scheduler.engine.policy import Policy
-from scheduler.engine.shares import Branch, Shares
 from scheduler.engine.snapshot import Snapshot
 
 
 class Cycle:
-    def __init__(self, snapshot: Snapshot, policy: Policy, now: int) -> None:
-        self.snapshot, self.policy, self.now = snapshot, policy, now
-        nodes = sorted(snapshot.nodes, key=attrgetter("name"))
-        self.hosts = {node.name: Host(node, order, now) for order, node in enumerate(nodes)}
-        self.open = [host for host in self.hosts.values() if host.open]
-        capacity = sum(host.hardware.weight(host.gpus, policy.gpu_weights) for host in self.open)
-        self.shares = Shares(snapshot.budgets, capacity, policy)
-        self.caps = Caps(snapshot, self.shares, policy)
-        self.usage = snapshot.usage.read(now, policy.usage_window, policy.usage_half_life)
-
-        self.tenants: dict[int, Tenant] = {}
-        """By job id, as are the holds."""
-        self.holds: dict[int, Hold] = {}
-        self.budgeted: dict[Branch, list[Tenant]] = defaultdict(list)
-        self.yielding: list[Tenant] = []
+    def __init__(self, snapshot: Snapshot, policy: Policy, now: int, board: Board) -> None:
+        self.snapshot, self.policy, self.now, self.board = snapshot, policy, now, board
+        board.set_up(snapshot, policy, now)
+        self.hosts, self.open, self.shares, self.usage = board.hosts, board.open, board.shares, board.usage
+        self.tenants, self.holds, self.budgeted = board.tenants, board.holds, board.budgeted
+        self.caps = Caps(snapshot, self.shares, policy, self.tenants.values())
+        self.yielding = sorted([each for some in board.unbudgeted.values() for each in some], key=BY_JOB)
         """The tenants that any budgeted job may count on: unbudgeted or stopping."""
+        for tenant in board.stopping:
+            self._await_exit(tenant)
         self.reserving: dict[int, int] = defaultdict(int)
         """How many claims for later each project has."""
-        for attempt in sorted(snapshot.attempts, key=attrgetter("job.id")):
-            self._load(attempt)
-        self._count_usage()
-        self.vacant = [host for host in self.open if host.gpus]
-        """Open hosts that had an idle GPU when the cycle began."""
-        self.idle_gpus = sum(host.gpus.bit_count() for host in self.vacant)
+        self.vacant = sorted([host for host in self.open if host.gpus], key=Host.tightness)
+        """The open hosts with an idle GPU, those with fewest first."""
+        self.idle_gpus = sum([host.gpus.bit_count() for host in self.vacant])
 
         self.starts: dict[int, Start] = {}
         self.stops: list[Stop] = []
-        self.wake_at = NEVER
+        self.wake_at = board.changes_at
         self.hopeless: set[object] = set()
         """Requests that have failed, and will fail again until room is made."""
-        self._hardware = {host.hardware for host in self.open}
-        self._sizes: dict[Shape, float] = {}
+        self.sizes = board.sizes
 
     def wake(self, at: int) -> None:
         if self.now < at < self.wake_at:
             self.wake_at = at
 
-    def size(self, shape: Shape) -> float:
-        """The most that a shape could be charged per second, wherever it lands."""
-        if shape not in self._sizes:
-            needs = [(hardware, need) for hardware in self._hardware if (need := need_of(hardware, shape))]
-            rooms = [
-                (hardware, hardware.pick(need, need.suitable, of_model))
-                for hardware, need in needs
-                for of_model in hardware.by_model.values() or [0]
-            ]
-            rates = [hardware.rate(room, self.policy.gpu_weights) for hardware, room in rooms]
-            self._sizes[shape] = shape.nodes * max(rates, default=shape.gpus_per_node)
-        return self._sizes[shape]
-
-    def tenure(self, job: Job) -> int:
-        """For how long from its start no other job can have its GPUs."""
-        if job.min_runtime and job.queue == Queue.SERVICE:
-            return NEVER
-        if self.policy.preemption or not job.min_runtime:
-            return job.min_runtime
-        return NEVER if job.time_limit is None else job.time_limit
-
     def gone_by(self, job: Job, start: int) -> int:
         """Started then, it could backfill before claims for this time or later."""
-        return start + max(self.tenure(job) + job.grace, self.policy.backfill_cutoff, 1)
+        return start + max(tenure(job, self.policy) + job.grace, self.policy.backfill_cutoff, 1)
 
     def need(self, job: Job, host: Host, start: int) -> Need | None:
         """What one rank would take on an open host, or None if the job may not start there."""
@@ -89,6 +58,10 @@ class Cycle:
         if node.maintenance and host.closes(start, start + job.min_runtime + job.grace + 1):
             return None
         return need_of(host.hardware, shape)
+
+    def vacant_with(self, gpus: int) -> list[Host]:
+        """The open hosts with this many GPUs idle."""
+        return self.vacant[bisect_left(self.vacant, (gpus, 0), key=Host.tightness) :] if gpus else self.open
 
     def could_hold(self, job: Job) -> bool:
         """Whether the nodes in service would do for the job if they were empty."""
@@ -104,15 +77,18 @@ class Cycle:
 
     def start(self, job: Job, seats: Seats) -> None:
         rate, project = self._rate(seats), self.shares.project(job.project)
-        tenant = Tenant(job, project, rate, self.now, self.now + self.tenure(job))
+        tenant = Tenant(job, project, rate, self.now, self.now + tenure(job, self.policy))
         for host, room in seats.items():
             if host.holds and not covers(host.room(), room):
                 for hold in host.holds:
                     if hold.at >= tenant.ripe_at and tenant not in hold.victims:
                         hold.victims.append(tenant)
                         self._promise(tenant, 1)
-            host.seat(tenant, room)
-        self._file(tenant)
+            self._seat(tenant, host, room)
+        self.board.add(tenant)
+        self.caps.count(job)
+        if not job.min_runtime:
+            self.yielding.append(tenant)
         project.shift(held=tenant.counted)
         self.idle_gpus -= job.shape.gpus
         self.starts[job.id] = Start(job.id, slots(seats), rate, self.now + job.min_runtime)
@@ -121,9 +97,9 @@ class Cycle:
         if tenant.stopping or tenant.attempt is None:
             return
         tenant.project.shift(held=-tenant.counted, promised=-tenant.counted if tenant.claims else 0)
-        tenant.stopping = True
+        tenant.stopping, tenant.counted = True, 0
         self._await_exit(tenant)
-        self.stops.append(Stop(tenant.attempt, cause, for_job))
+        self.stops.append(Stop(tenant.attempt.id, cause, for_job))
 
     def hold(self, hold: Hold) -> None:
         hold.rate = self._rate(hold.seats) if hold.job.min_runtime else 0
@@ -138,6 +114,13 @@ class Cycle:
             host.holds.remove(hold)
         self._count_hold(hold, -1)
         self.hopeless.clear()
+
+    def _seat(self, tenant: Tenant, host: Host, room: Room) -> None:
+        if host.gpus:
+            del self.vacant[bisect_left(self.vacant, host.tightness(), key=Host.tightness)]
+        host.seat(tenant, room)
+        if host.gpus:
+            insort(self.vacant, host, key=Host.tightness)
 
     def _count_hold(self, hold: Hold, sign: int) -> None:
         later = hold.at > self.now
@@ -157,38 +140,9 @@ class Cycle:
     def _rate(self, seats: Seats) -> float:
         return round(float(sum(host.hardware.rate(room, self.policy.gpu_weights) for host, room in seats.items())), 3)
 
-    def _load(self, attempt: Attempt) -> None:
-        job, ripe_at = attempt.job, attempt.protected_until
-        if not self.policy.preemption or job.queue == Queue.SERVICE:
-            ripe_at = max(ripe_at, attempt.started_at + self.tenure(job))
-        tenant = Tenant(job, self.shares.project(job.project), attempt.rate, attempt.started_at, ripe_at)
-        tenant.attempt, tenant.stopping = attempt.id, attempt.stopping
-        for slot in attempt.placement:
-            if host := self.hosts.get(slot.node):
-                host.seat(tenant, (mask_of(slot.gpus), slot.cpus, slot.memory_mb))
-        self._file(tenant)
-        if tenant.stopping:
-            self._await_exit(tenant)
-
-    def _file(self, tenant: Tenant) -> None:
-        self.tenants[tenant.job.id] = tenant
-        self.caps.count(tenant.job)
-        (self.budgeted[tenant.project] if tenant.job.min_runtime else self.yielding).append(tenant)
-
     def _await_exit(self, tenant: Tenant) -> None:
         """Its GPUs can be claimed now, unless it is a gang that lost a node: that has first call on the others."""
         broken = tenant.job.min_runtime and not all(host.open for host in tenant.hosts)
         tenant.ripe_at = NEVER if broken else self.now
         if tenant.job.min_runtime:
             self.yielding.append(tenant)
-
-    def _count_usage(self) -> None:
-        running, now = self.usage.running, self.now
-        for branch in self.shares.branches.values():
-            if branch not in self.budgeted:
-                self.shares.count(branch, self.usage.total(("charged", branch.id)))
-        for project, tenants in self.budgeted.items():
-            live = sum([running(tenant.started_at, now, tenant.rate) for tenant in tenants])
-            past = self.usage.total(("charged", project.id))
-            self.shares.count(project, past + live)
-            project.shift(held=sum([tenant.rate for tenant in tenants if not tenant.stopping]))

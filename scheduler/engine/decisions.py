@@ -58,7 +58,7 @@ class Reason(Struct, frozen=True):
     words: str
 
 
-class Waiting(Struct, frozen=True):
+class Waiting(Struct, frozen=True, gc=False):
     place: int
     """In the order of the whole queue, from 1."""
     reason: Reason

@@ -1,33 +1,22 @@
 """Emptying nodes that are draining or under planned maintenance."""
 
-from scheduler.engine.board import Host
 from scheduler.engine.cycle import Cycle
 from scheduler.engine.decisions import Cause
 from scheduler.engine.model import Attempt, Queue
+from scheduler.engine.pieces import Host
 from scheduler.engine.placement import fit
 
 
 def drain(cycle: Cycle) -> None:
     """Stop each job on a draining node as its protection ends. A gang stops whole."""
-    for host in cycle.open:
-        for window in host.node.maintenance:
-            cycle.wake(window.start)
-    for host, attempt in _caught(cycle):
-        cycle.wake(attempt.protected_until)
-        if attempt.protected_until <= cycle.now and (
-            attempt.job.queue != Queue.SERVICE or _replica_may_go(cycle, host, attempt)
-        ):
-            cycle.stop(cycle.tenants[attempt.job.id], Cause.DRAINED)
-
-
-def _caught(cycle: Cycle) -> list[tuple[Host, Attempt]]:
-    draining = [host for host in cycle.hosts.values() if host.draining]
-    for host in draining:
-        for window in host.node.maintenance:
-            cycle.wake(window.end)
-    caught = [(host, tenant.attempt) for host in draining for tenant in host.tenants if not tenant.stopping]
-    attempts = {attempt.id: attempt for attempt in cycle.snapshot.attempts} if caught else {}
-    return [(host, attempts[attempt]) for host, attempt in caught if attempt is not None]
+    for host in cycle.board.draining:
+        for tenant in host.tenants:
+            if (attempt := tenant.attempt) and not tenant.stopping:
+                cycle.wake(attempt.protected_until)
+                if attempt.protected_until <= cycle.now and (
+                    attempt.job.queue != Queue.SERVICE or _replica_may_go(cycle, host, attempt)
+                ):
+                    cycle.stop(tenant, Cause.DRAINED)
 
 
 def _replica_may_go(cycle: Cycle, host: Host, attempt: Attempt) -> bool:
@@ -41,7 +30,7 @@ def _replica_may_go(cycle: Cycle, host: Host, attempt: Attempt) -> bool:
     spares = [other for other in cycle.snapshot.attempts if other.job.replaces == attempt.id and not other.stopping]
     if spares and not spares[0].ready:
         return False
-    waiting = [like[0] for kind, like in cycle.snapshot.waiting.kinds.items() if kind.queue == Queue.SERVICE]
+    waiting = [like[0] for like in cycle.snapshot.waiting.queues[Queue.SERVICE].values()]
     if not spares and any(job.replaces == attempt.id and fit(cycle, job) for job in waiting):
         return False
     if (group := attempt.job.group) is None:

@@ -91,6 +91,23 @@ def need_of(hardware: Hardware, shape: Shape) -> Need | None:
     return need if need.fits((hardware.offered, hardware.cpus, hardware.memory_mb)) else None
 
 
+class Sizes(dict[Shape, float]):
+    """The most that each shape could be charged per second, wherever it lands."""
+
+    def __init__(self, types: set[Hardware], weights: Mapping[str, float]) -> None:
+        self._types, self._weights = types, weights
+
+    def __missing__(self, shape: Shape) -> float:
+        rates = [
+            hardware.rate(hardware.pick(need, need.suitable, of_model), self._weights)
+            for hardware in self._types
+            if (need := need_of(hardware, shape))
+            for of_model in hardware.by_model.values() or [0]
+        ]
+        size = self[shape] = shape.nodes * max(rates, default=shape.gpus_per_node)
+        return size
+
+
 def has_labels(node: Node, shape: Shape) -> bool:
     if shape.within is not None and shape.within not in node.labels:
         return False

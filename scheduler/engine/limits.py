@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from budgets.errors import Invalid
 from budgets.units import HOUR, format_duration, format_megabytes
 from scheduler.engine import topology
-from scheduler.engine.board import Host
 from scheduler.engine.hardware import hardware_of, has_labels, need_of
 from scheduler.engine.model import Node, Queue, Shape
+from scheduler.engine.pieces import Host
 from scheduler.engine.policy import Policy
 
 

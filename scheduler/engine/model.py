@@ -62,7 +62,7 @@ class Node(Struct, frozen=True):
     maintenance: tuple[Window, ...] = ()
 
 
-class Shape(Struct, frozen=True, cache_hash=True):
+class Shape(Struct, frozen=True, cache_hash=True, gc=False):
     """What a job needs. All but `nodes` and `within` are per node."""
 
     nodes: int = 1
@@ -81,7 +81,7 @@ class Shape(Struct, frozen=True, cache_hash=True):
         return self.nodes * self.gpus_per_node
 
 
-class Job(Struct, frozen=True):
+class Job(Struct, frozen=True, gc=False):
     id: int
     project: int
     user: str

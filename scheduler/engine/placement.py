@@ -1,32 +1,48 @@
 """Fitting a job on what is idle now."""
 
+from collections.abc import Iterator
+from itertools import chain, islice
+
 from scheduler.engine import topology
-from scheduler.engine.board import Host, Seats
 from scheduler.engine.cycle import Cycle
 from scheduler.engine.hardware import Need
 from scheduler.engine.model import Job
+from scheduler.engine.pieces import Host, Seats
+
+CHOICE = 16
+GANG_CHOICE = 128
+"""How many more hosts than it needs a job compares, so that a start costs no more on a larger cluster."""
 
 
 def fit(cycle: Cycle, job: Job) -> Seats | None:
     """The best place for the job among idle GPUs, claimed ones included if it would be gone in time."""
+    if not could_fit(cycle, job):
+        return None
+    shape, until = job.shape, cycle.gone_by(job, cycle.now)
+    enough = None if shape.within or not shape.gpus else shape.nodes + (CHOICE if shape.nodes == 1 else GANG_CHOICE)
+    needs = dict(islice(_able(cycle, job), enough))
+    hosts = _choose(cycle, job, needs)
+    return {host: host.hardware.pick(needs[host], host.room(until)[0], host.claimed) for host in hosts} or None
+
+
+def could_fit(cycle: Cycle, job: Job) -> bool:
+    """Whether enough hosts have room for a rank, wherever they are."""
     shape = job.shape
     if shape.gpus > cycle.idle_gpus:
-        return None
-    until = cycle.gone_by(job, cycle.now)
-    request = (shape, until, job.min_runtime, job.queue, job.avoid)
-    if request in cycle.hopeless:
-        return None
-    needs = {
-        host: need
-        for host in (cycle.vacant if shape.gpus_per_node else cycle.open)
-        if host.gpus.bit_count() >= shape.gpus_per_node
-        and (need := cycle.need(job, host, cycle.now))
-        and need.fits(host.room(until))
-    }
-    if not (hosts := _choose(cycle, job, needs)):
+        return False
+    request = (shape, job.min_runtime, job.grace, job.queue, job.avoid, cycle.policy.preemption or job.time_limit)
+    if request not in cycle.hopeless and not next(islice(_able(cycle, job), shape.nodes - 1, None), None):
         cycle.hopeless.add(request)
-        return None
-    return {host: host.hardware.pick(needs[host], host.room(until)[0], host.claimed) for host in hosts}
+    return request not in cycle.hopeless
+
+
+def _able(cycle: Cycle, job: Job) -> Iterator[tuple[Host, Need]]:
+    """The hosts with room for a rank: those that few other jobs could use, then the rest, tightest first."""
+    until, hosts = cycle.gone_by(job, cycle.now), cycle.vacant_with(job.shape.gpus_per_node)
+    first = [host for host in hosts if host.holds or host.reserved]
+    for host in chain(first, (host for host in hosts if not (host.holds or host.reserved))):
+        if (need := cycle.need(job, host, cycle.now)) and need.fits(host.room(until)):
+            yield host, need
 
 
 def _choose(cycle: Cycle, job: Job, needs: dict[Host, Need]) -> list[Host]:
@@ -45,7 +61,7 @@ def _waste(cycle: Cycle, job: Job, host: Host) -> tuple[int, ...]:
     """Lower is better: first use room that few other jobs could, then fit tightly, then let nodes ripen whole."""
     if not job.shape.gpus_per_node:
         return len(host.hardware.gpus), host.gpus.bit_count(), host.cpus
-    restricted = host.node.set_aside or bool(host.gpus & host.claimed) or bool(host.node.maintenance)
+    restricted = host.reserved or bool(host.gpus & host.claimed)
     ripe_at = max([tenant.ripe_at for tenant in host.tenants], default=cycle.now)
     delay = cycle.now + job.min_runtime - max(ripe_at, cycle.now)
-    return not restricted, host.gpus.bit_count(), max(delay, 0), -delay
+    return not restricted, host.gpus.bit_count(), max(delay, 0), -delay, host.order

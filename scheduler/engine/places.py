@@ -3,68 +3,85 @@
 A branch's score depends only on its own jobs, so the descent of order.py can be done here as one sort per level.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
-from operator import itemgetter
+from collections.abc import Collection
+from itertools import accumulate, chain
 
-from scheduler.engine.backlog import turn
+from msgspec import Struct
+
+from scheduler.engine.backlog import in_turn
 from scheduler.engine.model import Job
 from scheduler.engine.order import loads
 from scheduler.engine.queues import Queues, unbudgeted_load
 from scheduler.engine.rights import goes_first
 from scheduler.engine.shares import ROUNDING, Branch
 
-Entry = tuple[bool, float, float, int]
-"""Whether it can wait, the score ahead of it, its size, and its id."""
+
+class _Run(Struct):
+    """Jobs in order, in columns: rows would cost three times as much."""
+
+    ids: list[int] = []
+    sizes: list[float] = []
+    scores: list[float] = []
+    """What each is to be merged by."""
+
+    def extend(self, ids: list[int], sizes: list[float], score: float, step: float) -> float:
+        """The score rises by `step` for each GPU. Returns the score after the last job."""
+        self.ids += ids
+        self.sizes += sizes
+        self.scores += accumulate([size * step for size in sizes], initial=score)
+        return self.scores.pop()
+
+    def merged(self) -> tuple[list[int], list[float]]:
+        order = sorted(range(len(self.ids)), key=self.scores.__getitem__)
+        return [self.ids[at] for at in order], [self.sizes[at] for at in order]
 
 
 def in_order(queues: Queues) -> list[int]:
-    cycle = queues.cycle
+    cycle, look_ahead = queues.cycle, queues.cycle.policy.look_ahead
     holds = sorted(cycle.holds.values(), key=lambda hold: (hold.at, hold.job.id))
     ahead = dict.fromkeys([*(hold.job.id for hold in holds if hold.job.id not in cycle.tenants), *queues.favoured])
     skipped = ahead.keys() | cycle.starts.keys()
 
-    below: dict[Branch, list[Entry]] = defaultdict(list)
+    urgent, later, last = defaultdict[Branch, _Run](_Run), defaultdict[Branch, _Run](_Run), _Run()
     for project, kinds in queues.budgeted.items():
-        held, floor = project.held, project.floor + ROUNDING
-        for job in _members_in_turn(queues, project, kinds, skipped):
-            held += (size := cycle.size(job.shape))
-            below[project].append((held > floor, 0, size, job.id))
+        ids, sizes = _members_in_turn(queues, project, kinds, skipped)
+        within = bisect_right(list(accumulate(sizes)), project.floor + ROUNDING - project.held)
+        urgent[project].extend(ids[:within], sizes[:within], 0, 0)
+        later[project].extend(ids[within:], sizes[within:], 0, 0)
     branches = {branch: None for project in queues.budgeted for branch in project.lineage}
     for branch in sorted(branches, key=lambda branch: (-len(branch.lineage), -branch.fraction, branch.path)):
         assert branch.parent
-        score = branch.score()
-        step = cycle.policy.look_ahead / branch.fraction if branch.fraction else 0
-        above = below[branch.parent]
-        for can_wait, _, size, job_id in _sorted(below[branch]):
-            above.append((can_wait, score, size, job_id))
-            score += size * step
-
-    last: list[Entry] = []
+        score, step = branch.score(), look_ahead / branch.fraction if branch.fraction else 0
+        for runs in (urgent, later):
+            score = runs[branch.parent].extend(*runs[branch].merged(), score, step)
     for project in sorted(queues.unbudgeted, key=lambda project: project.path):
-        load = unbudgeted_load(cycle, project)
-        for job in _members_in_turn(queues, project, queues.unbudgeted[project], skipped):
-            last.append((True, load, 0, job.id))
-            load += cycle.size(job.shape) * cycle.policy.look_ahead
-    rest = [entry[3] for entries in (below[cycle.shares.root], last) for entry in _sorted(entries)]
-    return [job_id for job_id in ahead if job_id not in cycle.starts] + rest
+        ids, sizes = _members_in_turn(queues, project, queues.unbudgeted[project], skipped)
+        last.extend(ids, sizes, unbudgeted_load(cycle, project), look_ahead)
+
+    rest = [run.merged()[0] for run in (urgent[cycle.shares.root], later[cycle.shares.root], last)]
+    return list(chain([job_id for job_id in ahead if job_id not in cycle.starts], *rest))
 
 
-def _sorted(entries: list[Entry]) -> list[Entry]:
-    entries.sort(key=itemgetter(1))
-    entries.sort(key=itemgetter(0))
-    return entries
-
-
-def _members_in_turn(queues: Queues, project: Branch, kinds: list[list[Job]], skipped: set[int]) -> list[Job]:
-    cycle = queues.cycle
-    load = loads(cycle, project, {like[0].user for like in kinds}, budgeted=bool(kinds[0][0].min_runtime))
+def _members_in_turn(
+    queues: Queues, project: Branch, kinds: Collection[list[Job]], skipped: set[int]
+) -> tuple[list[int], list[float]]:
+    cycle, look_ahead = queues.cycle, queues.cycle.policy.look_ahead
+    load = loads(cycle, project, {like[0].user for like in kinds}, budgeted=bool(next(iter(kinds))[0].min_runtime))
     overdue = queues.overdue(project.id)
-    ordered: list[Job] = []
-    for first in (True, False):
-        jobs = [job for like in kinds if goes_first(like[0]) == first for job in like if job.id not in skipped]
-        keyed = []
-        for job in sorted(jobs, key=turn):
-            keyed.append((-1 if job is overdue else load[job.user], job))
-            load[job.user] += cycle.size(job.shape) * cycle.policy.look_ahead
-        ordered += [job for _, job in sorted(keyed, key=itemgetter(0))]
-    return ordered
+    classes: dict[bool, list[Job]] = {True: [], False: []}
+    for like in kinds:
+        classes[goes_first(like[0])] += like
+    ids, sizes = [], []
+    for waiting in classes.values():
+        jobs = [job for job in in_turn(waiting) if job.id not in skipped]
+        run = _Run([job.id for job in jobs], [cycle.sizes[job.shape] for job in jobs])
+        for job, size in zip(jobs, run.sizes, strict=True):
+            before = load[job.user]
+            run.scores.append(-1 if job is overdue else before)
+            load[job.user] = before + size * look_ahead
+        merged = run.merged()
+        ids += merged[0]
+        sizes += merged[1]
+    return ids, sizes

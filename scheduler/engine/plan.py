@@ -3,6 +3,7 @@
 from functools import partial
 
 from scheduler.engine import claims
+from scheduler.engine.board import Board
 from scheduler.engine.cycle import Cycle
 from scheduler.engine.decisions import Plan
 from scheduler.engine.drains import drain
@@ -13,14 +14,14 @@ from scheduler.engine.reasons import explain
 from scheduler.engine.snapshot import Snapshot
 
 
-def plan(snapshot: Snapshot, policy: Policy, now: int) -> Plan:
+def plan(snapshot: Snapshot, policy: Policy, now: int, board: Board | None = None) -> Plan:
     """Decide what starts and what stops. The same arguments always give the same plan.
 
     To *serve* a job is to start it on idle GPUs (placement.py); or else to claim GPUs for the soonest time at which
     those that it may evict (rights.py) are ripe, at the least lost work (victims.py). Others may use claimed GPUs for
     as long as they are sure to be gone in time.
     """
-    cycle = Cycle(snapshot, policy, now)
+    cycle = Cycle(snapshot, policy, now, board or Board())
     queues = Queues(cycle)
     memory = snapshot.memory
 

@@ -53,6 +53,9 @@ class Policy:
     look_ahead: int = duration(DAY, "GPUs held or claimed count as this much use.")
     floor_percent: float = setting(80.0, Unit.PERCENT, "The part of its share that a project can always get.")
     eviction_margin: float = setting(1.05, Unit.NUMBER, "How many times a newcomer's score a victim's must be.", 1)
+    borrower_wait_percent: float = setting(
+        25.0, Unit.PERCENT, "Once ripe, a job is safe for this part of its minimum from projects past their share."
+    )
     overdue_after: int = duration(HOUR, "A job that has led its project's queue for this long is overdue.")
     shut_out_after: int = duration(8 * HOUR, "A project that held nothing for this long evicts whatever the scores.")
     turn_length: int = duration(4 * HOUR, "How long a job runs before a turn may take its project under its floor.")

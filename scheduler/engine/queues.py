@@ -1,6 +1,5 @@
 """Serving the waiting jobs, class by class."""
 
-from collections import defaultdict
 from heapq import heapify, heappop, heapreplace
 
 from budgets.units import DAY, HOUR
@@ -9,8 +8,8 @@ from scheduler.engine.backlog import turn
 from scheduler.engine.cycle import Cycle
 from scheduler.engine.memory import Lead, Memory
 from scheduler.engine.model import NEVER, Job, Queue
-from scheduler.engine.order import Line, catch_up, descend
-from scheduler.engine.placement import fit
+from scheduler.engine.order import Line, Outcome, catch_up, descend
+from scheduler.engine.placement import could_fit, fit
 from scheduler.engine.repack import repack
 from scheduler.engine.rights import Privilege, goes_first
 from scheduler.engine.shares import Branch
@@ -23,14 +22,10 @@ INTERRUPTED = Privilege(overdue=True, interrupted=True)
 class Queues:
     def __init__(self, cycle: Cycle) -> None:
         self.cycle = cycle
-        self.budgeted: dict[Branch, list[list[Job]]] = defaultdict(list)
-        self.unbudgeted: dict[Branch, list[list[Job]]] = defaultdict(list)
-        self.debug: list[list[Job]] = []
-        for kind, like in cycle.snapshot.waiting.kinds.items():
-            (self.budgeted if kind.min_runtime else self.unbudgeted)[cycle.shares.project(kind.project)].append(like)
-            if kind.queue == Queue.DEBUG and kind.min_runtime:
-                self.debug.append(like)
-        cycle.shares.lend([*self.budgeted, *cycle.budgeted])
+        waiting, project_of = cycle.snapshot.waiting, cycle.shares.project
+        self.budgeted = {project_of(id): files.values() for id, files in sorted(waiting.budgeted.items())}
+        self.unbudgeted = {project_of(id): files.values() for id, files in sorted(waiting.unbudgeted.items())}
+        cycle.shares.lend([*self.budgeted, *(project for project, tenants in cycle.budgeted.items() if tenants)])
         for project, kinds in self.budgeted.items():
             if project.served < 1:
                 project.behind = min([like[0].submitted_at for like in kinds]) <= cycle.now - cycle.policy.behind_after
@@ -48,7 +43,8 @@ class Queues:
                 self._serve(job, INTERRUPTED)
 
     def serve_debug(self) -> None:
-        heap = [(like[0].submitted_at, like[0].id, 0, like) for like in self.debug]
+        kinds = self.cycle.snapshot.waiting.queues[Queue.DEBUG].values()
+        heap = [(like[0].submitted_at, like[0].id, 0, like) for like in kinds if like[0].min_runtime]
         heapify(heap)
         while heap:
             *_, index, like = heap[0]
@@ -56,8 +52,8 @@ class Queues:
             if self._debug_hours(job.user) < self.cycle.policy.debug_gpu_hours:
                 self.favoured[job.id] = DEBUG
                 self.cycle.wake(job.queued_at + self.cycle.policy.debug_large_victim_wait)
-                if served := self._serve(job, DEBUG):
-                    self._debug_used[job.user] += self.cycle.size(job.shape) * job.min_runtime / HOUR
+                if served := self._serve(job, DEBUG) is Outcome.SERVED:
+                    self._debug_used[job.user] += self.cycle.sizes[job.shape] * job.min_runtime / HOUR
             if served and index + 1 < len(like):
                 heapreplace(heap, (like[index + 1].submitted_at, like[index + 1].id, index + 1, like))
             else:
@@ -83,60 +79,58 @@ class Queues:
         cycle = self.cycle
         heap = []
         for project, kinds in self.unbudgeted.items():
-            if kinds := [like for like in kinds if fit(cycle, like[0]) or like[0].id in cycle.starts]:
-                heap.append((unbudgeted_load(cycle, project), project.path, Line(cycle, project, kinds)))
+            if fitting := [like for like in kinds if could_fit(cycle, like[0])]:
+                heap.append((unbudgeted_load(cycle, project), project.path, Line(cycle, project, fitting)))
         heapify(heap)
         while heap:
             load, path, line = heap[0]
             if not (job := line.next):
                 heappop(heap)
                 continue
-            served = self._serve(job, None)
-            line.advance(job, served)
-            heapreplace(heap, (load + served * cycle.size(job.shape) * cycle.policy.look_ahead, path, line))
+            outcome = self._serve(job, None)
+            line.advance(job, outcome)
+            if outcome is Outcome.SERVED:
+                heapreplace(heap, (load + cycle.sizes[job.shape] * cycle.policy.look_ahead, path, line))
 
     def memory(self) -> Memory:
         cycle, policy, now = self.cycle, self.cycle.policy, self.cycle.now
         leads = {project: self._lead(job) for project, job in self._first_left.items()}
         before = cycle.snapshot.memory.shut_out_since
-        shut_out = {project.id: before.get(project.id, now) for project in self.budgeted if not cycle.budgeted[project]}
+        shut_out = {
+            project.id: before.get(project.id, now) for project in self.budgeted if not cycle.budgeted.get(project)
+        }
         for lead in leads.values():
             cycle.wake(lead.since + policy.overdue_after)
         for since in shut_out.values():
             cycle.wake(since + policy.shut_out_after)
         return Memory(claims=claims.stored(cycle), leads=leads, shut_out_since=shut_out)
 
-    def _serve_in_line(self, line: Line, job: Job) -> bool:
-        served = self._serve(job, OVERDUE if job is line.overdue else ORDINARY)
+    def _serve_in_line(self, line: Line, job: Job) -> Outcome:
+        outcome = self._serve(job, OVERDUE if job is line.overdue else ORDINARY)
         if job.project not in self._first_left and self._waits_for_room(job):
             self._first_left[job.project] = job
-        return served
+        return outcome
 
-    def _serve(self, job: Job, privilege: Privilege | None) -> bool:
+    def _serve(self, job: Job, privilege: Privilege | None) -> Outcome:
         """Start the job on idle GPUs, or make room for it now, or claim room for later."""
         cycle = self.cycle
         if job.id in cycle.starts or job.id in cycle.holds:
-            return True
+            return Outcome.SERVED
         if cycle.caps.objection(job):
-            return False
+            return Outcome.BARRED
         if seats := fit(cycle, job):
             cycle.start(job, seats)
-            return True
+            return Outcome.SERVED
         if privilege is None or job.replaces is not None:
-            return False
+            return Outcome.BARRED
         may_reserve = privilege.interrupted or not cycle.reserving[job.project]
-        patient = cycle.now >= job.queued_at + cycle.policy.large_victim_wait
-        request = (job.project, job.shape, job.min_runtime, goes_first(job), job.avoid, privilege, patient)
-        if request in cycle.hopeless:
-            return False
         hold = claims.find(cycle, job, privilege, NEVER - 1 if may_reserve else cycle.now)
         if (not hold or hold.at > cycle.now) and repack(cycle, job):
-            return True
-        if hold:
-            claims.grant(cycle, hold)
-        else:
-            cycle.hopeless.add(request)
-        return bool(hold)
+            return Outcome.SERVED
+        if not hold:
+            return Outcome.NO_ROOM
+        claims.grant(cycle, hold)
+        return Outcome.SERVED
 
     def _waits_for_room(self, job: Job) -> bool:
         """A job that is capped, or that no nodes in service could hold, must not keep the lead from the others."""
@@ -181,7 +175,7 @@ class Queues:
 
 
 def unbudgeted_load(cycle: Cycle, project: Branch) -> float:
-    mine = [tenant for tenant in cycle.yielding if tenant.project is project and not tenant.job.min_runtime]
+    mine = cycle.board.unbudgeted.get(project, [])
     live = sum(cycle.usage.running(tenant.started_at, cycle.now, tenant.rate) for tenant in mine)
     held = sum(tenant.rate for tenant in mine if not tenant.stopping)
     return gpu_seconds(cycle.usage.total(("unbudgeted", project.id)) + live) + held * cycle.policy.look_ahead

@@ -1,13 +1,15 @@
 """Why each job still waits, judged on the board as the cycle left it."""
 
 from collections.abc import Callable
+from itertools import count
+from operator import attrgetter
 
 from scheduler.engine import topology
-from scheduler.engine.board import Host
 from scheduler.engine.cycle import Cycle
 from scheduler.engine.decisions import Reason, Wait, Waiting
 from scheduler.engine.hardware import Room, has_labels, need_of
 from scheduler.engine.model import Job
+from scheduler.engine.pieces import Host
 from scheduler.engine.places import in_order
 from scheduler.engine.queues import Queues
 
@@ -29,30 +31,34 @@ OVER_SHARE = Reason(
     Wait.OVER_SHARE, "It would take its project past its share, and the jobs in its way have as good a right to run."
 )
 
+_NEED = attrgetter("shape", "min_runtime", "grace", "queue", "avoid")
+_REQUEST = attrgetter("project", "shape", "min_runtime", "grace", "queue", "avoid", "replaces")
+
 
 def explain(queues: Queues) -> dict[int, Waiting]:
     cycle = queues.cycle
     reasons: dict[int, Reason] = {}
     obstacles: dict[object, Reason] = {}
-    for like in cycle.snapshot.waiting.kinds.values():
-        reason = _reason(cycle, like[0], obstacles)
+    known: dict[object, Reason] = {}
+    ripe = {host: host.room(without=[t for t in host.tenants if t.ripe_at <= cycle.now]) for host in cycle.open}
+    for like in cycle.snapshot.waiting.kinds:
+        job = like[0]
+        reason = PAUSED if cycle.policy.starts_paused else cycle.caps.objection(job)
+        if not (reason := reason or known.get(request := _REQUEST(job))):
+            if (need := _NEED(job)) not in obstacles:
+                obstacles[need] = _obstacle(cycle, job, ripe)
+            reason = known[request] = _reason(cycle, job, obstacles[need])
         for job in like:
             reasons[job.id] = reason
     later = CLAIMED if cycle.policy.preemption else CLAIMED_AT_LIMITS
     reasons.update({job: later if hold.at > cycle.now else MAKING_ROOM for job, hold in cycle.holds.items()})
-    return {job: Waiting(place, reasons[job]) for place, job in enumerate(in_order(queues), 1)}
+    order = in_order(queues)
+    return dict(zip(order, map(Waiting, count(1), map(reasons.__getitem__, order)), strict=True))
 
 
-def _reason(cycle: Cycle, job: Job, obstacles: dict[object, Reason]) -> Reason:
+def _reason(cycle: Cycle, job: Job, obstacle: Reason) -> Reason:
     policy = cycle.policy
-    if policy.starts_paused:
-        return PAUSED
-    if objection := cycle.caps.objection(job):
-        return objection
-    request = (job.shape, job.min_runtime, job.grace, job.queue, job.avoid)
-    if (obstacle := obstacles.get(request)) is None:
-        obstacle = obstacles[request] = _obstacle(cycle, job)
-    if obstacle not in (PROTECTED, NO_RIGHT):
+    if obstacle is not PROTECTED and obstacle is not NO_RIGHT:
         return obstacle
     if not job.min_runtime:
         return NO_IDLE
@@ -63,11 +69,12 @@ def _reason(cycle: Cycle, job: Job, obstacles: dict[object, Reason]) -> Reason:
     if not policy.preemption:
         return NO_PREEMPTION
     project = cycle.shares.project(job.project)
-    over_share = not project.stays_within(project.share, cycle.size(job.shape))
+    over_share = not project.stays_within(project.share, cycle.sizes[job.shape])
     return OVER_SHARE if obstacle is NO_RIGHT and over_share else obstacle
 
 
-def _obstacle(cycle: Cycle, job: Job) -> Reason:
+def _obstacle(cycle: Cycle, job: Job, ripe: dict[Host, Room]) -> Reason:
+    """`ripe` is what each host would have free without its ripe jobs."""
     shape = job.shape
 
     def fits(hosts: list[Host], room: Callable[[Host], Room], anywhere: bool = False) -> bool:
@@ -83,10 +90,7 @@ def _obstacle(cycle: Cycle, job: Job) -> Reason:
     def idle(host: Host) -> Room:
         return host.gpus, host.cpus, host.memory_mb
 
-    def ripe(host: Host) -> Room:
-        return host.room(without=[tenant for tenant in host.tenants if tenant.ripe_at <= cycle.now])
-
-    vacant = cycle.vacant if shape.gpus_per_node else cycle.open
+    vacant = cycle.vacant_with(shape.gpus_per_node)
     if fits(vacant, idle):
         return RESERVED
     if fits(vacant, idle, anywhere=True):
@@ -94,4 +98,8 @@ def _obstacle(cycle: Cycle, job: Job) -> Reason:
         return MAINTENANCE if fits(unrestricted, idle, anywhere=True) else SET_ASIDE
     if not cycle.could_hold(job):
         return NO_NODES
-    return NO_RIGHT if fits(cycle.open, ripe) else PROTECTED
+    return (
+        NO_RIGHT
+        if fits([host for host in ripe if ripe[host][0].bit_count() >= shape.gpus_per_node], ripe.__getitem__)
+        else PROTECTED
+    )

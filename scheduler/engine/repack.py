@@ -1,11 +1,11 @@
 """Gathering scattered idle GPUs, by moving small ripe jobs into the gaps on other nodes."""
 
 from scheduler.engine import claims, topology
-from scheduler.engine.board import Hold, Host, Tenant
 from scheduler.engine.cycle import Cycle
 from scheduler.engine.decisions import Cause
 from scheduler.engine.hardware import Need, Room
 from scheduler.engine.model import Job, Queue
+from scheduler.engine.pieces import Hold, Host, Tenant
 
 Move = tuple[Tenant, Host, Room]
 
@@ -18,7 +18,7 @@ def repack(cycle: Cycle, job: Job) -> bool:
     request = ("repack", shape, cycle.may_use_set_aside(job), job.avoid)
     if shape.gpus_per_node < 2 or shape.gpus > cycle.idle_gpus or request in cycle.hopeless:
         return False
-    gaps = [host for host in cycle.vacant if host.gpus and not host.holds]
+    gaps = [host for host in cycle.vacant if not host.holds]
     gaps.sort(key=lambda host: -host.gpus.bit_count())
     for arena in topology.arenas(gaps, shape, policy.topology):
         if _clear(cycle, job, arena, {host: host.room() for host in gaps}):
@@ -59,11 +59,11 @@ def _movers(cycle: Cycle, job: Job, host: Host, need: Need) -> list[Tenant] | No
         and tenant.job.can_resume
         and tenant.job.queue == Queue.BATCH
         and tenant.job.shape.nodes == 1
-        and tenant.job.shape.gpus < job.shape.gpus_per_node
+        and tenant.gpus < job.shape.gpus_per_node
     ]
     if not need.fits(host.room(without=movers)):
         return None
-    movers.sort(key=lambda tenant: -tenant.job.shape.gpus)
+    movers.sort(key=lambda tenant: -tenant.gpus)
     for tenant in movers.copy():
         if need.fits(host.room(without=(rest := [other for other in movers if other is not tenant]))):
             movers = rest

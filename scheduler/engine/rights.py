@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
+from math import inf
 
 from msgspec import Struct
 
-from scheduler.engine.board import Hold, Tenant
 from scheduler.engine.cycle import Cycle
 from scheduler.engine.model import NEVER, Job, Queue
+from scheduler.engine.pieces import Hold, Tenant
 from scheduler.engine.shares import ROUNDING, Branch
 
 
@@ -42,6 +43,11 @@ class Exposure(Struct, frozen=True):
     """Up to `above_floor` may go while the rival branch loses less than this in all."""
     turn: bool
 
+    @property
+    def most(self) -> float:
+        """The largest job that could go."""
+        return inf if self.turn else min(self.above_floor, max(self.outright, self.rival_spare))
+
 
 class Rights:
     """The victims are entered one by one, since each leaves less that its project can lose."""
@@ -49,22 +55,34 @@ class Rights:
     def __init__(self, cycle: Cycle, job: Job, privilege: Privilege, rule: Rule, granted: Hold | None = None) -> None:
         self.cycle, self.job, self.privilege = cycle, job, privilege
         self.project = cycle.shares.project(job.project)
-        self.size = cycle.size(job.shape)
+        self.size = cycle.sizes[job.shape]
         self.rule, self.granted = rule, granted
         self.exposed = {} if cycle.policy.preemptions_paused else dict(self._exposures())
+        policy = cycle.policy
+        self._large = max(policy.large_victim_gpus, policy.large_victim_ratio * job.shape.gpus)
+        wait = policy.debug_large_victim_wait if privilege.debug else policy.large_victim_wait
+        self._patient_at = job.queued_at + wait
         self.victims: dict[Tenant, int] = {}
         self._lost: dict[Branch, float] = defaultdict(float)
 
-    def candidates(self, by: int) -> list[Tenant]:
-        """The running budgeted jobs that it could evict by then, each taken alone."""
-        budgeted = self.cycle.budgeted
-        projects = dict.fromkeys(budgeted if self.privilege.debug else self.exposed)
+    def candidates(self, by: int) -> Iterator[Tenant]:
+        """The jobs that it could count on by then, each taken alone: the yielding ones, then the richest projects'."""
+        cycle = self.cycle
+        may_evict = not cycle.policy.preemptions_paused
+        yield from (tenant for tenant in cycle.yielding if tenant.ripe_at <= by and (may_evict or tenant.stopping))
+        most = {project: exposure.most for project, exposure in self.exposed.items()}
+        if self.privilege.debug:
+            most = dict.fromkeys(cycle.shares.projects.values(), inf)
         if self.privilege.overdue or goes_first(self.job):
-            projects[self.project] = None
+            most[self.project] = inf
         if self.granted:
-            projects.update((tenant.project, None) for tenant in self.granted.victims)
-        ripe = [tenant for project in projects for tenant in budgeted.get(project, ()) if tenant.ripe_at <= by]
-        return [tenant for tenant in ripe if not tenant.stopping and self.time(tenant) <= by]
+            most.update((tenant.project, inf) for tenant in self.granted.victims)
+        for project in sorted(most, key=Branch.score, reverse=True):
+            limit = most[project]
+            for tenant in cycle.budgeted.get(project, ()):
+                may_go = tenant.ripe_at <= by and (tenant.counted <= limit or tenant.claims) and not tenant.stopping
+                if may_go and self.time(tenant) <= by:
+                    yield tenant
 
     def time(self, tenant: Tenant) -> int:
         """From when it may be evicted on top of the victims so far."""
@@ -111,33 +129,38 @@ class Rights:
         if tenant.project is self.project:
             if goes_first(victim) != goes_first(self.job):
                 return 0 if goes_first(self.job) else NEVER
-            return 0 if self.privilege.overdue and victim.shape.gpus < self.job.shape.gpus else NEVER
+            return 0 if self.privilege.overdue and tenant.gpus < self.job.shape.gpus else NEVER
         if not (exposure := self.exposed.get(tenant.project)):
             return NEVER
         loss = self._loss(tenant)
         keeps_floor = self._lost[tenant.project] + loss <= exposure.above_floor
-        if keeps_floor and self._rebalances(tenant.project, exposure, loss):
+        stays_richer = self._lost[exposure.rival] + loss < exposure.rival_spare
+        if keeps_floor and (exposure.turn or self._is_owed(tenant.project, exposure, loss, stays_richer)):
             return 0
+        if keeps_floor and stays_richer:
+            return self._open_to_borrowers(tenant)
         if not exposure.turn:
             return NEVER
-        if keeps_floor:
-            return 0
         near_share = tenant.project.kept * policy.floor_percent / 100 <= tenant.project.share
-        if near_share and victim.shape.gpus > self.job.shape.gpus and self.rule < Rule.LAST_RESORT:
+        if near_share and tenant.gpus > self.job.shape.gpus and self.rule < Rule.LAST_RESORT:
             return NEVER
         return tenant.started_at + policy.turn_length
 
-    def _rebalances(self, project: Branch, exposure: Exposure, loss: float) -> bool:
-        """The rival branch stays the richer; or else none of the victims in it depends on that."""
-        if self._lost[exposure.rival] + loss < exposure.rival_spare:
-            return True
+    def _is_owed(self, project: Branch, exposure: Exposure, loss: float, stays_richer: bool) -> bool:
+        """Whether it may go whatever the scores, without undoing the right to a victim that did depend on them."""
         if self._lost[project] + loss > exposure.outright:
             return False
-        return exposure.rival_spare <= 0 or all(
+        if stays_richer or exposure.rival_spare <= 0:
+            return True
+        return all(
             self._lost[other] <= max(self.exposed[other].outright, ROUNDING)
             for other in exposure.rival.projects
             if other in self.exposed
         )
+
+    def _open_to_borrowers(self, tenant: Tenant) -> int:
+        """Or else borrowers would take each node as it ripened, and debug jobs would find every node protected."""
+        return tenant.ripe_at + int(tenant.job.min_runtime * self.cycle.policy.borrower_wait_percent / 100)
 
     def _granted_from(self, tenant: Tenant, granted: Hold) -> int:
         """A right once granted stands, unless other victims have been taken from the same project in its stead."""
@@ -146,15 +169,11 @@ class Rights:
             return NEVER
         keeps_floor = project.kept - self._lost[project] - self._loss(tenant) >= project.floor - ROUNDING
         turn_ends = 0 if keeps_floor or project is self.project else tenant.started_at + self.cycle.policy.turn_length
-        return min(max(turn_ends, self._patience(tenant)), granted.at)
+        return min(max(turn_ends, self._patience(tenant), self._open_to_borrowers(tenant)), granted.at)
 
     def _patience(self, tenant: Tenant) -> int:
         """A small job waits a while for a cheaper chance before it stops a large one."""
-        policy = self.cycle.policy
-        if tenant.job.shape.gpus <= max(policy.large_victim_gpus, policy.large_victim_ratio * self.job.shape.gpus):
-            return 0
-        wait = policy.debug_large_victim_wait if self.privilege.debug else policy.large_victim_wait
-        return self.job.queued_at + wait
+        return self._patient_at if tenant.gpus > self._large else 0
 
     def _exposures(self) -> Iterator[tuple[Branch, Exposure]]:
         turns = self.rule >= Rule.TAKING_TURNS

@@ -23,6 +23,10 @@ class Branch:
         self.fraction: float = parent.fraction * budget.share / 100 if parent else 1.0
         self.share = share * self.fraction
         self.floor = self.share * policy.floor_percent / 100
+        self._look_ahead = policy.look_ahead
+        self.reset()
+
+    def reset(self) -> None:
         self.lent_share = self.share
         """Its share once idle relatives have lent theirs."""
         self.usage = 0.0
@@ -37,7 +41,6 @@ class Branch:
         """For a project: its part of the whole cluster's past use, over its share."""
         self.behind = False
         """For a project: it has had less than its share, and not for want of work."""
-        self._look_ahead = policy.look_ahead
 
     def score(self, more: float = 0) -> float:
         """Lower goes first."""
@@ -67,6 +70,13 @@ class Branch:
     def catching_up(self) -> bool:
         return self.behind and self.held < self.share - ROUNDING
 
+    def count(self, usage: int, held: float) -> None:
+        """Add what was charged to this very branch, as read from the usage book, and what it holds."""
+        seconds = gpu_seconds(usage)
+        for branch in self.lineage:
+            branch.usage += seconds
+            branch.held += held
+
     def shift(self, held: float = 0, awaited: float = 0, promised: float = 0) -> None:
         for branch in self.lineage:
             branch.held += held
@@ -80,6 +90,8 @@ class Shares:
         self.root = Branch(Budget(0, None, "", 100), None, capacity, policy)
         self.branches: dict[int, Branch] = {}
         self.projects: dict[int, Branch] = {}
+        self.everyone: list[Branch] = []
+        """The branches, and the strays that `project` adds."""
         below: dict[int | None, list[Budget]] = {}
         for budget in sorted(budgets, key=lambda budget: budget.path):
             below.setdefault(budget.parent, []).append(budget)
@@ -87,6 +99,7 @@ class Shares:
         for budget, parent in pending:
             self.branches[budget.id] = branch = self._grow(budget, parent, is_project=budget.id not in below)
             pending += [(child, branch) for child in below.get(budget.id, [])]
+        self.capped = any(branch.gpu_cap is not None for branch in self.everyone)
 
     def project(self, project_id: int) -> Branch:
         """A job whose project is gone, or is no longer a leaf, runs with no share."""
@@ -94,11 +107,13 @@ class Shares:
             return project
         return self._grow(Budget(project_id, None, f"#{project_id}", 0), self.root, is_project=True)
 
-    def count(self, branch: Branch, usage: int) -> None:
-        """Add what was charged to this very branch, as read from the usage book."""
-        seconds = gpu_seconds(usage)
-        for each in branch.lineage:
-            each.usage += seconds
+    @property
+    def has_strays(self) -> bool:
+        return len(self.everyone) > len(self.branches)
+
+    def reset(self) -> None:
+        for branch in self.everyone:
+            branch.reset()
 
     def lend(self, busy: Iterable[Branch]) -> None:
         """Share out what is unassigned or unused among the projects with work, nearest relatives first."""
@@ -121,6 +136,7 @@ class Shares:
     def _grow(self, budget: Budget, parent: Branch, is_project: bool) -> Branch:
         branch = Branch(budget, parent, self._capacity, self._policy)
         parent.children.append(branch)
+        self.everyone.append(branch)
         if is_project:
             self.projects[budget.id] = branch
             for each in branch.lineage:

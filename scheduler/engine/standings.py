@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from scheduler.engine.cycle import Cycle
+from scheduler.engine.board import Board
 from scheduler.engine.policy import Policy
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.usage import gpu_seconds
@@ -21,8 +21,9 @@ class Standing(Struct, frozen=True):
 
 
 def standings(snapshot: Snapshot, policy: Policy, now: int) -> dict[int, Standing]:
-    cycle = Cycle(snapshot, policy, now)
-    steady = gpu_seconds(cycle.usage.running(now - policy.usage_window, now, 1)) + policy.look_ahead
+    board = Board()
+    board.set_up(snapshot, policy, now)
+    steady = gpu_seconds(board.usage.running(now - policy.usage_window, now, 1)) + policy.look_ahead
     return {
         budget: Standing(
             branch.share,
@@ -31,5 +32,5 @@ def standings(snapshot: Snapshot, policy: Policy, now: int) -> dict[int, Standin
             branch.usage,
             branch.score() * branch.fraction / (branch.share * steady) if branch.share else None,
         )
-        for budget, branch in cycle.shares.branches.items()
+        for budget, branch in board.shares.branches.items()
     }

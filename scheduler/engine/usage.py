@@ -9,6 +9,8 @@ from collections.abc import Hashable
 from functools import lru_cache
 from itertools import accumulate
 
+from msgspec import Struct
+
 from budgets.units import HOUR
 from scheduler.engine.model import Queue
 
@@ -31,6 +33,17 @@ def _weights(hours: int, half_life: int | None) -> tuple[list[int], list[int]]:
     """The weight of each hour by its age, and the running sum of those weights."""
     weights = [round(FULL_WEIGHT * 0.5 ** (age * HOUR / half_life if half_life else 0)) for age in range(hours + 1)]
     return weights, [0, *accumulate(weights)]
+
+
+class Accrual(Struct, frozen=True):
+    """What some running attempts add to a total, which grows evenly until the hour ends."""
+
+    valid: range
+    total: int
+    per_second: int
+
+    def at(self, now: int) -> int:
+        return self.total + (now - self.valid.start) * self.per_second
 
 
 class Reading:
@@ -62,6 +75,12 @@ class Reading:
             else:
                 weighted += self._sums[-1] * HOUR
         return weighted * round(rate * PARTS)
+
+    def accrual(self, attempts: list[tuple[int, float]], now: int) -> Accrual:
+        """Each attempt is its start and its rate."""
+        end = now + 1 if any(start > now for start, _ in attempts) else (self.hour + 1) * HOUR
+        total = sum([self.running(start, now, rate) for start, rate in attempts])
+        return Accrual(range(now, end), total, FULL_WEIGHT * sum([round(rate * PARTS) for _, rate in attempts]))
 
     def note(self, account: Account, hour: int, amount: int) -> None:
         if account in self._totals:

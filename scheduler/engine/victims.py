@@ -6,16 +6,16 @@ from heapq import heapify, heappop, heappush
 from msgspec import Struct
 
 from scheduler.engine import topology
-from scheduler.engine.board import Hold, Host, Tenant
 from scheduler.engine.hardware import Need
 from scheduler.engine.model import NEVER
+from scheduler.engine.pieces import Hold, Host, Tenant
 from scheduler.engine.rights import Rights
 
 RESTART = 120
 """The seconds of work that a resumable job is taken to lose. It only weighs them against jobs that cannot resume."""
 
-CHOICE = 128
-"""A preemption compares at most this many more hosts than it needs, so that its cost does not grow with the cluster."""
+REACH = 512
+"""A search first looks at this many more GPUs than it needs, so that its cost does not grow with the cluster."""
 
 
 class Opening(Struct):
@@ -27,19 +27,33 @@ class Opening(Struct):
 
 def search(rights: Rights, by: int) -> Hold | None:
     """A claim for no later than `by`, or None. Nothing is changed."""
+    rights.clear()
+    candidates: list[Tenant] = []
+    gpus, enough = 0, 2 * rights.job.shape.gpus + REACH
+    for tenant in rights.candidates(by):
+        candidates.append(tenant)
+        gpus += 0 if tenant.claims else tenant.gpus
+        if gpus > enough:
+            if hold := _among(candidates, rights, by):
+                return hold
+            rights.clear()
+            enough *= 4
+    return _among(candidates, rights, by)
+
+
+def _among(candidates: list[Tenant], rights: Rights, by: int) -> Hold | None:
     cycle, job = rights.cycle, rights.job
-    budgeted = rights.candidates(by)
-    request = (job.shape, job.min_runtime, job.grace, job.queue, job.avoid, by, frozenset(budgeted))
+    if not candidates or cycle.idle_gpus + sum([tenant.gpus for tenant in candidates]) < job.shape.gpus:
+        return None
+    request = (job.shape, job.min_runtime, job.grace, job.queue, job.avoid, by, frozenset(candidates))
     if request in cycle.hopeless:
         return None
     prey: dict[Host, list[Tenant]] = {}
-    reach = cycle.idle_gpus
-    for tenant in [tenant for tenant in cycle.yielding if rights.time(tenant) <= by] + budgeted:
-        reach += tenant.job.shape.gpus
+    for tenant in candidates:
         for host in tenant.hosts:
             prey.setdefault(host, []).append(tenant)
     hunt = _Search(rights, prey)
-    if not prey or reach < job.shape.gpus or not hunt.survey(by):
+    if not hunt.survey(by):
         cycle.hopeless.add(request)
         return None
     return hunt.run(by)
@@ -49,18 +63,16 @@ class _Search:
     def __init__(self, rights: Rights, prey: dict[Host, list[Tenant]]) -> None:
         self.rights, self.prey = rights, prey
         self.cycle, self.job, self.now = rights.cycle, rights.job, rights.cycle.now
+        self.gone_by = self.cycle.gone_by(self.job, self.now)
         self.needs: dict[Host, Need] = {}
         self.until: dict[Host, int] = {}
 
     def survey(self, by: int) -> bool:
         """Whether enough hosts could take a rank if every candidate on them went."""
         cycle, shape = self.cycle, self.job.shape
-        enough = shape.nodes + CHOICE if by == self.now and shape.within is None else NEVER
-        idle = cycle.vacant if shape.gpus_per_node else cycle.open
+        idle = cycle.vacant_with(shape.gpus_per_node)
         for host in dict.fromkeys([*(idle if shape.nodes > 1 else ()), *self.prey]):
             self._consider(host, by)
-            if len(self.needs) == enough:
-                break
         return len(self.needs) >= shape.nodes
 
     def run(self, by: int) -> Hold | None:
@@ -77,7 +89,14 @@ class _Search:
 
     def _consider(self, host: Host, by: int) -> None:
         """Only a claim for now can backfill before another, and then it must allow for its victims' grace."""
-        prey, until = self.prey.get(host, []), NEVER
+        prey, until, gpus = self.prey.get(host, []), NEVER, host.gpus
+        for tenant in prey:
+            gpus |= host.tenants[tenant][0]
+        for hold in host.holds:
+            if by > self.now or hold.at < self.gone_by:
+                gpus &= ~hold.seats[host][0]
+        if gpus.bit_count() < self.job.shape.gpus_per_node:
+            return
         if not (host.open and (need := self.cycle.need(self.job, host, self.now))):
             return
         if host.holds and by == self.now:
@@ -184,7 +203,7 @@ class _Search:
         for tenant in victims:
             if not tenant.stopping:
                 seconds = RESTART if tenant.job.can_resume else RESTART + self.now - tenant.started_at
-                lost = seconds * max(tenant.job.shape.gpus, 0.5) / min(wanted, len(tenant.hosts))
+                lost = seconds * max(tenant.gpus, 0.5) / min(wanted, len(tenant.hosts))
                 if tenant.job.min_runtime:
                     budgeted += lost
                 else:

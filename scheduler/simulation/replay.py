@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
@@ -18,6 +19,7 @@ from budgets.units import DAY
 from scheduler.engine import (
     Attempt,
     Backlog,
+    Board,
     Cause,
     Job,
     Memory,
@@ -64,7 +66,7 @@ class Schedule:
 def replay(
     workload: Workload,
     policy: Policy | None = None,
-    planner: Planner = plan,
+    planner: Planner | None = None,
     *,
     world: World | None = None,
     beginning: Beginning | None = None,
@@ -76,6 +78,7 @@ def replay(
     `progress` is given the time and the number of jobs ended after each cycle; it may raise to give up.
     """
     state = _Replay(workload, policy or Policy(), world or World(), beginning or Beginning())
+    planner = planner or engine_planner()
     with _fewer_collections():
         while (now := state.next_time()) is not None:
             if horizon is not None and now > horizon:
@@ -86,6 +89,11 @@ def replay(
             if progress:
                 progress(now, state.ended)
     return state.schedule()
+
+
+def engine_planner() -> Planner:
+    """The live cycle's `plan`, with one board for a whole replay."""
+    return partial(plan, board=Board())
 
 
 @contextmanager

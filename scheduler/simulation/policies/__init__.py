@@ -6,18 +6,17 @@ engine does, and like it they cannot see run times.
 
 from collections.abc import Callable
 
-from scheduler.engine import plan
 from scheduler.simulation.policies.admission_fair import AdmissionFair
 from scheduler.simulation.policies.fair_tree import FairTree
 from scheduler.simulation.policies.first_fit import first_fit
 from scheduler.simulation.policies.static_quota import StaticQuota
-from scheduler.simulation.replay import Planner
+from scheduler.simulation.replay import Planner, engine_planner
 from scheduler.simulation.workload import Workload
 
 DEFAULT = "fairhour"
 
 POLICIES: dict[str, Callable[[Workload], Planner]] = {
-    DEFAULT: lambda _: plan,
+    DEFAULT: lambda _: engine_planner(),
     "static-quota": lambda workload: StaticQuota(workload.nodes, workload.budgets),
     "first-fit": lambda _: first_fit,
     "fair-tree": lambda _: FairTree(),

@@ -55,8 +55,8 @@ class Board:
         idle = sorted(self.idle.values(), reverse=True)
         return [
             like
-            for kind, like in self.snapshot.waiting.kinds.items()
-            if kind.shape.nodes <= len(idle) and idle[kind.shape.nodes - 1] >= kind.shape.gpus_per_node
+            for like in self.snapshot.waiting.kinds
+            if (shape := like[0].shape).nodes <= len(idle) and idle[shape.nodes - 1] >= shape.gpus_per_node
         ]
 
     def plan(self) -> Plan:

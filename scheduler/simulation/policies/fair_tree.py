@@ -34,7 +34,7 @@ class FairTree:
             return board.best_fit(job, None if in_time else unkept)
 
         unkept = list(board.idle)
-        for job in walk(snapshot.waiting.kinds.values(), self._order, serve):
+        for job in walk(snapshot.waiting.kinds, self._order, serve):
             if kept_from is None and (reservation := _reserve(board, job, policy)):
                 kept_from, kept = reservation
                 unkept = [name for name in board.idle if name not in kept]

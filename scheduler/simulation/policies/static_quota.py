@@ -17,8 +17,8 @@ class StaticQuota:
 
     def __call__(self, snapshot: Snapshot, policy: Policy, now: int) -> Plan:
         board, queues = Board(snapshot, now), defaultdict[int, list[list[Job]]](list)
-        for kind, like in snapshot.waiting.kinds.items():
-            queues[kind.project].append(like)
+        for like in snapshot.waiting.kinds:
+            queues[like[0].project].append(like)
         blocked = [
             next(walk(kinds, arrival, lambda job: board.best_fit(job, self.owned[job.project])), None)
             for kinds in queues.values()

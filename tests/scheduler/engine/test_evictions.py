@@ -173,3 +173,35 @@ def test_the_order_of_a_snapshots_lists_makes_no_difference():
         other.memory,
         other.explain(),
     )
+
+
+@pytest.mark.parametrize(("holds", "wait"), [("n1 n2", HOUR), ("n1", 0)])
+def test_a_borrower_leaves_a_job_that_has_just_ripened_to_projects_within_their_shares(holds, wait):
+    lab = Lab(8, {"a": 25, "b": 25, "c": 50})
+    lab.used("a", 64)
+    for node in lab.nodes:
+        owner = "b" if node in holds.split() else "c" if node == "n8" else "a"
+        lab.run(owner, on=node, minimum=4 * HOUR, ripe_in=0 if owner == "a" else 4 * HOUR)
+    job = lab.submit("b")
+    assert lab.play(2 * HOUR)[job][0].start == wait + 20
+
+
+@pytest.mark.parametrize("first", [{"user": "capped"}, {"labels": (("rack", "r2"),)}, {"gpus": 1}])
+def test_a_job_that_finds_no_room_hides_none_behind_it_that_would(first):
+    lab = Lab(5, {"a": 10, "b": 90}, racks_of=4)
+    lab.user_caps["capped"] = 0
+    gang = lab.run("a", on="n1 n2")
+    for node in ("n3", "n4", "n5"):
+        lab.run("a", on=node, ripe_in=HOUR)
+    lab.submit("b", nodes=1, labels=(("rack", "r2"),))  # Takes the project's one claim for later.
+    lab.cycle()
+    lab.submit("b", **first), lab.submit("b")
+    assert lab.cycle() == stops(gang)
+
+
+def test_a_search_looks_past_its_first_reach_if_that_holds_nothing_suitable():
+    lab = Lab(100, {"a": 1, "b": 99})
+    jobs = [lab.run("a", on=node) for node in lab.nodes]
+    lab.change("n100", labels={"disk": "fast"})
+    lab.submit("b", labels=(("disk", "fast"),))
+    assert lab.cycle() == stops(jobs[-1])

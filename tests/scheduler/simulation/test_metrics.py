@@ -10,7 +10,7 @@ from scheduler.simulation.compare import simulate
 from scheduler.simulation.files import read_workload
 from scheduler.simulation.generator import generate
 from scheduler.simulation.metrics import measure
-from scheduler.simulation.policies import POLICIES
+from scheduler.simulation.policies import DEFAULT, POLICIES
 from scheduler.simulation.replay import replay
 from scheduler.simulation.workload import Fault, FaultKind, Submission, Workload
 from tests.scheduler.simulation.referee import verdict
@@ -54,6 +54,7 @@ def assert_agrees(workload, name, folder):
     result = simulate(workload, name, Policy())
     theirs = verdict(workload, result.schedule, folder)
     assert asdict(result.metrics.figures) == theirs | {"unfinished_jobs": 0}
+    return theirs
 
 
 @needs_shared
@@ -65,7 +66,11 @@ def test_the_referee_accepts_each_policy_and_gets_the_same_figures(name, tmp_pat
 
 
 @needs_shared
-def test_the_figures_are_the_referees_on_a_slice_of_a_real_trace(tmp_path):
+def test_the_referee_accepts_the_engine_on_two_days_of_a_real_trace_with_its_faults(tmp_path):
     whole = read_workload(SHARED / "workloads/venus-busy")
-    jobs = tuple(each for each in whole.submissions if each.job.submitted_at < DAY)
-    assert_agrees(replace(whole, submissions=jobs), "first-fit", tmp_path)
+    jobs = tuple(each for each in whole.submissions if each.job.submitted_at < 2 * DAY)
+    faults = tuple(fault for fault in whole.faults if fault.at < 2 * DAY and fault.node < "n080")
+    # The trace begins on an empty cluster, so it takes a smaller one to make jobs compete this early.
+    figures = assert_agrees(replace(whole, nodes=whole.nodes[:80], submissions=jobs, faults=faults), DEFAULT, tmp_path)
+    assert figures["preemptions"] > 50
+    assert figures["longest_drain_s"] > 0
