@@ -131,6 +131,8 @@ class _Search:
             new = [tenant for tenant in opening.victims if tenant not in self.rights.victims]
             for tenant in new:
                 self.rights.add(tenant, opening.at)
+            if len(chosen) == self.job.shape.nodes:
+                break
             for other in {other for tenant in new for other in tenant.hosts if other in arena and other not in chosen}:
                 if cheaper := self._open(other, by, soonest):
                     heappush(heap, (rank(other, cheaper), other))

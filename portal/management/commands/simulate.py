@@ -1,26 +1,22 @@
 import json
-import sys
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from budgets.errors import Invalid
 from budgets.units import format_duration, parse_duration, parse_percent
 from portal.management import base, reading
+from portal.management.progress import progress_bar
 from portal.reports.simulation import report_page
 from scheduler.engine import Policy, Unit
 from scheduler.simulation.compare import Result, figure_rows, simulate
 from scheduler.simulation.files import COLUMNS, SUFFIXES, read_workload, write_schedule, write_workload
 from scheduler.simulation.generator import example
 from scheduler.simulation.policies import DEFAULT, POLICIES
-from scheduler.simulation.workload import Workload
 
 
 class Command(base.Command):
@@ -66,7 +62,7 @@ class Command(base.Command):
             workload = read_workload(folder, lambda note: self.stderr.write(note, str))
             results = {}
             for name in names:
-                with _progress_bar(name, workload) as progress:
+                with progress_bar(name, len(workload.submissions)) as progress:
                     results[name] = simulate(workload, name, policy, progress)
                 if schedules:
                     write_schedule(workload, results[name].schedule, schedules[name])
@@ -159,17 +155,6 @@ def _check_outputs(folder: Path, paths: list[Path]) -> None:
         if path.is_dir() or not path.parent.is_dir():
             raise Invalid(f"cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}")
         taken.add(path.resolve())
-
-
-@contextmanager
-def _progress_bar(name: str, workload: Workload) -> Iterator[Callable[[int, int], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), "jobs")
-    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task(name, total=len(workload.submissions))
-        yield lambda _, ended: bar.update(task, completed=ended)
 
 
 def _table(results: dict[str, Result]) -> list[str]:

@@ -205,3 +205,10 @@ def test_a_search_looks_past_its_first_reach_if_that_holds_nothing_suitable():
     lab.change("n100", labels={"disk": "fast"})
     lab.submit("b", labels=(("disk", "fast"),))
     assert lab.cycle() == stops(jobs[-1])
+
+
+def test_one_rank_may_evict_a_gang_whose_other_node_would_need_a_second_victim():
+    lab = Lab(2)
+    gang, _ = lab.run("a", 4, on="n1 n2", minimum=0), lab.run("a", 4, on="n2", minimum=0)
+    lab.submit("b")
+    assert lab.cycle() == stops(gang)
