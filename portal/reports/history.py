@@ -93,7 +93,9 @@ def _waits(comparison: Comparison) -> charts.Chart:
         minutes = {group.name: round(group.wait.p90 / MINUTE, 2) for group in groups if group.wait}
         traces.append(go.Bar(x=list(minutes), y=list(minutes.values()), name=name, marker_color=colour))
         rows += [(name, *point) for point in minutes.items()]
-    figure = charts.figure(traces, x="GPUs", y="Minutes", xaxis_type="category", hovermode="x unified")
+    figure = charts.figure(
+        traces, x="GPUs", y="Minutes", xaxis_type="category", yaxis_rangemode="nonnegative", hovermode="x unified"
+    )
     return charts.Chart("Nine in ten jobs started within", figure, ["Schedule", "GPUs", "Minutes"], rows)
 
 

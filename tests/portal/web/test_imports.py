@@ -100,6 +100,7 @@ def test_from_a_history_to_a_configured_portal_in_a_browser(tmp_path, page):
         page.fill("[name=username]", "admin")
         page.fill("[name=password]", portal.logins["admin"])
         page.press("[name=password]", "Enter")
+        page.wait_for_url(f"{portal.url}/import/history/")  # Until htmx has loaded, the form would lose its file.
 
         page.get_by_label("Job history").set_input_files(chosen(HOGGED))
         page.get_by_role("button", name="Analyze").click()
@@ -109,6 +110,7 @@ def test_from_a_history_to_a_configured_portal_in_a_browser(tmp_path, page):
         assert "2 jobs used 392 GPU-hours" in download.value.path().read_text("utf-8")
 
         page.get_by_role("link", name="Import and export").click()
+        page.wait_for_url(f"{portal.url}/import/")
         page.get_by_label("Files").set_input_files(chosen(DUMP, SLURM_CONF, HOGGED))
         page.get_by_role("button", name="Preview").click()
         page.get_by_text("research/llm: 384.0 GPU-hours").wait_for()
