@@ -546,6 +546,10 @@ class Migration(migrations.Migration):
                         help_text="By job id: its earliest, expected and latest start in Unix time, or null."
                     ),
                 ),
+                (
+                    "left_out",
+                    models.PositiveIntegerField(default=0, help_text="Waiting jobs too far back to be followed."),
+                ),
             ],
         ),
         migrations.CreateModel(
