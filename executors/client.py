@@ -1,5 +1,6 @@
 """The executor's calls to the portal."""
 
+import ssl
 from typing import TypeVar
 
 import httpx
@@ -29,7 +30,12 @@ class Portal:
     def __init__(self, url: str, token: str = "") -> None:
         self.url = url.rstrip("/")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-        self._http = httpx.Client(headers=headers, timeout=httpx.Timeout(30, connect=5), trust_env=not is_local(url))
+        self._http = httpx.Client(
+            headers=headers,
+            timeout=httpx.Timeout(30, connect=5),
+            trust_env=not is_local(url),
+            verify=ssl.create_default_context(),  # The machine's own authorities: a lab often signs for itself.
+        )
 
     def sync(self, report: Report) -> Orders:
         body = self._post(protocol.SYNC_PATH, report)
