@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.db import models
 from django.utils import timezone
 
@@ -49,6 +51,11 @@ class ShareRequest(models.Model):
     @property
     def is_open(self) -> bool:
         return self.state == RequestState.SUBMITTED
+
+    @property
+    def until(self) -> datetime | None:
+        """As granted, or else as asked."""
+        return self.granted_until if self.granted_points else self.ends_at
 
     @property
     def from_unassigned(self) -> float:

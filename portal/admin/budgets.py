@@ -88,15 +88,20 @@ class MembershipAdmin(BranchAdmin, ReasonedAdmin):
         tree.set_role(actor(request), obj.budget, obj.user, None)
 
 
-class AllocationForm(ServiceForm):
+def by_child(label: str, help_text: str) -> PairsField:
+    widget = widgets.UnfoldAdminTextareaWidget({"rows": 5})
+    return PairsField(label=label, required=False, widget=widget, help_text=help_text)
+
+
+class DatedForm(ServiceForm):
     starts_at = forms.SplitDateTimeField(
         required=False, widget=widgets.UnfoldAdminSplitDateTimeWidget, help_text="Empty, or past: now."
     )
-    percents = PairsField(
-        label="Shares",
-        required=False,
-        widget=widgets.UnfoldAdminTextareaWidget,
-        help_text="child=percent on each line, for all the parent's children at once. One left out gets nothing.",
+
+
+class AllocationForm(DatedForm):
+    percents = by_child(
+        "Shares", "child=percent on each line, for all the children at once. One left out gets nothing."
     )
 
 
@@ -129,13 +134,9 @@ class AllocationAdmin(BranchAdmin):
         vars(obj).update(vars(saved))
 
 
-class TransferForm(ServiceForm):
-    receivers = PairsField(
-        required=False, widget=widgets.UnfoldAdminTextareaWidget, help_text="child=points gained, on each line."
-    )
-    givers = PairsField(
-        required=False, widget=widgets.UnfoldAdminTextareaWidget, help_text="child=points given up, on each line."
-    )
+class TransferForm(DatedForm):
+    receivers = by_child("Receivers", "child=points gained, on each line.")
+    givers = by_child("Givers", "child=points given up, on each line.")
 
 
 @admin.register(Transfer)

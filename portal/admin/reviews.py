@@ -11,10 +11,9 @@ from budgets import reviews, shares
 from budgets.errors import Conflict
 from budgets.models import Review, ReviewLine, ReviewSchedule, ReviewState, ShareRequest, User
 from portal.admin.base import changes_in
-from portal.admin.budgets import BranchAdmin, ServiceForm
+from portal.admin.budgets import BranchAdmin, ServiceForm, by_child
 from portal.templatetags.fairhour import duration, gpu_hours
 from portal.web.context import actor
-from portal.web.forms import PairsField
 from scheduler import reviewing
 
 STEPS = {
@@ -25,12 +24,7 @@ STEPS = {
 
 
 class ReviewForm(ServiceForm):
-    decided = PairsField(
-        label="New shares",
-        required=False,
-        widget=widgets.UnfoldAdminTextareaWidget,
-        help_text="child=percent on each line. One left out gets nothing.",
-    )
+    decided = by_child("New shares", "child=percent on each line. One left out gets nothing.")
     step = forms.ChoiceField(required=False, label="Next step", widget=widgets.UnfoldAdminSelectWidget)
     reason = forms.CharField(
         required=False, widget=widgets.UnfoldAdminTextInputWidget, help_text="Needed to send it back."
@@ -68,8 +62,10 @@ class LineInline(TabularInline):  # type: ignore[misc]
     @admin.display(description="in the period")
     def figures(self, line: ReviewLine) -> str:
         seen = line.evidence
-        amounts = ", ".join(f"{name} {gpu_hours(seen.get(name))}" for name in ("owed", "received", "borrowed", "unmet"))
-        return f"GPU-hours {amounts}; median wait {duration(seen.get('median_wait'))}"
+        amounts = [(name, gpu_hours(seen.get(name))) for name in ("owed", "received", "borrowed", "unmet", "held_idle")]
+        times = [(name, duration(seen.get(name))) for name in ("median_wait", "mean_minimum", "mean_run")]
+        hours, waits = (", ".join(f"{name} {value}" for name, value in pairs) for pairs in (amounts, times))
+        return f"GPU-hours {hours}; {waits}".replace("_", " ")
 
 
 @admin.register(Review)

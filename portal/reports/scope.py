@@ -63,7 +63,7 @@ class Scope:
         level = self.tops
         while len(level) == 1 and (children := [each for each in self.visible if each.parent_id == level[0].pk]):
             level = children
-        totals = self.report.totals([each.pk for each in level], ("allotted", "protected", "ripe", "owed", "unmet"))
+        totals = self.report.totals([each.pk for each in level], ("allotted", "protected", "ripe", "owed"))
         return {each: totals[each.pk] for each in level}
 
     @cached_property

@@ -49,14 +49,9 @@ def kinds(scope: Scope) -> Chart:
 
 
 def demand(scope: Scope) -> Chart:
-    columns = {"Running": _gpus(scope, lambda step: step.received), "Waiting": _gpus(scope, lambda step: step.unmet)}
-    line = _ceiling(scope)
-    if not scope.budget:  # The cluster's own figure stops at its capacity, which is what this chart is to go past.
-        tops = scope.report.series([budget.pk for budget in scope.branches]).values()
-        waiting = [max(step.unmet, sum(each[at].unmet for each in tops)) for at, step in enumerate(scope.series)]
-        columns["Waiting"] = scope.gpus(list(waiting))
-    note = "What budgeted jobs asked for. No one budget counts for more than the whole cluster."
-    return _chart(scope, "Demand and capacity", columns, (TEAL, PINK), line, note)
+    columns = {"Running": _gpus(scope, lambda step: step.received), "Waiting": _gpus(scope, lambda step: step.queued)}
+    note = "The GPUs that budgeted jobs had, and those that they waited for."
+    return _chart(scope, "Demand and capacity", columns, (TEAL, PINK), _ceiling(scope), note)
 
 
 def fragmentation(scope: Scope) -> Chart:

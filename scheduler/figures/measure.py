@@ -39,7 +39,7 @@ def measure(cluster: Cluster, period: Period) -> Grid:
     _note_capacity(grid, cluster)
     _note_allotments(grid, cluster)
     received, capacity = grid["protected"] + grid["ripe"], grid["allotted"][0]
-    grid["unmet"][:] = np.minimum(grid["unmet"], (capacity - received).clip(0))
+    grid["unmet"][:] = np.minimum(grid["queued"], (capacity - received).clip(0))
     grid["owed"][:] = np.minimum(grid["allotted"], received + grid["unmet"])
     grid["borrowed"][:] = (received - grid["allotted"]).clip(0)
     return grid
@@ -88,7 +88,7 @@ def _held(charges: list[Any], attempts: list[Any], until: datetime) -> Iterator[
 
 
 def _waited(attempts: list[Any]) -> Iterator[Span]:
-    return ((("unmet", row.project_id), row.queued_at, row.placed_at, row.gpus) for row in attempts if row.min_runtime)
+    return ((("queued", row.project_id), row.queued_at, row.placed_at, row.gpus) for row in attempts if row.min_runtime)
 
 
 def _waiting(cluster: Cluster, period: Period) -> Iterator[Span]:
@@ -99,7 +99,7 @@ def _waiting(cluster: Cluster, period: Period) -> Iterator[Span]:
     for rows in (jobs.filter(state=JobState.QUEUED), jobs.filter(gave_up, ~Exists(placed))):
         columns = rows.values_list("project_id", "queued_at", "not_before", "ended_at", F("nodes") * F("gpus"))
         for project, queued_at, not_before, ended_at, gpus in columns:
-            yield ("unmet", project), max(queued_at, not_before or queued_at), ended_at or period.until, gpus
+            yield ("queued", project), max(queued_at, not_before or queued_at), ended_at or period.until, gpus
 
 
 def _activity(cluster: Cluster, period: Period) -> Iterator[Span]:
@@ -164,7 +164,7 @@ def _note_capacity(grid: Grid, cluster: Cluster) -> None:
         ]
     grid.fill(spans)
     unsampled = (None, period.since, samples[0].at if samples else period.until, gpus_in_service(cluster))
-    grid["allotted"][0] += grid.spread([unsampled])[None] * (grid["held"][0] + grid["unmet"][0] > 0)
+    grid["allotted"][0] += grid.spread([unsampled])[None] * (grid["held"][0] + grid["queued"][0] > 0)
 
 
 def _note_allotments(grid: Grid, cluster: Cluster) -> None:

@@ -16,7 +16,8 @@ class Figures:
     ripe: float = 0
     unbudgeted: float = 0
     held: float = 0  # Real GPUs, where the three above are as charged: weighted, and less credits.
-    unmet: float = 0  # Wanted by budgeted jobs in the queue, as far as the cluster could ever have held them.
+    queued: float = 0  # Wanted by budgeted jobs in the queue.
+    unmet: float = 0  # As much of that as the cluster could ever have held.
     owed: float = 0  # The lesser of what it was allotted and what it wanted, step by step.
     borrowed: float = 0  # Received beyond what it was allotted, step by step.
     watched: float = 0  # Held while its GPUs' activity was being read.

@@ -34,6 +34,7 @@ class Tally(models.Model):
     ripe = models.FloatField()
     unbudgeted = models.FloatField()
     held = models.FloatField()
+    queued = models.FloatField()
     unmet = models.FloatField()
     owed = models.FloatField()
     borrowed = models.FloatField()

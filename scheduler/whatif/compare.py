@@ -45,7 +45,9 @@ def fare(
         waits[job.project].append(started.get(job.id, until) - max(job.submitted_at, beginning.now))
     return {
         project: {
+            "jobs": len(seconds),
             "gpu_seconds": gpu_seconds[project],
+            "mean_wait": sum(seconds) // len(seconds),
             "median_wait": quantile(seconds, 0.5),
             "p90_wait": quantile(seconds, 0.9),
             "preemptions": preemptions[project],

@@ -30,7 +30,7 @@ def test_the_present_shares_replay_what_happened_and_others_do_not(lab):
     assert column(done, "before", "gpu_seconds") == pytest.approx({"ai/a": 48 * HOUR, "ai/b": 16 * HOUR}, rel=0.01)
     assert column(done, "before", "median_wait") == pytest.approx({"ai/a": 0, "ai/b": HOUR}, abs=10)
     assert column(done, "after", "gpu_seconds") == pytest.approx({"ai/a": 56 * HOUR, "ai/b": 8 * HOUR}, rel=0.01)
-    assert column(done, "after", "median_wait") == pytest.approx({"ai/a": 0, "ai/b": 2 * HOUR}, abs=10)
+    assert column(done, "after", "mean_wait") == pytest.approx({"ai/a": 0, "ai/b": 2 * HOUR}, abs=10)
     assert (column(done, "before", "preemptions")["ai/a"], column(done, "after", "preemptions")["ai/a"]) == (1, 0)
 
 

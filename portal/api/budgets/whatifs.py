@@ -13,7 +13,9 @@ from scheduler.whatif import runs
 
 
 class FaredSerializer(serializers.Serializer[Any]):
+    jobs = serializers.IntegerField()
     gpu_seconds = serializers.IntegerField()
+    mean_wait = serializers.IntegerField()
     median_wait = serializers.IntegerField()
     p90_wait = serializers.IntegerField()
     preemptions = serializers.IntegerField()

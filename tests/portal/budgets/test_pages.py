@@ -129,7 +129,7 @@ def test_a_request_is_discussed_tried_out_and_amended(lab):
     page = page.press("Try it on last week")
     runs.run_next()
     polled = page.client.get(re.search(r'hx-get="(.*?)"', page.html)[1], headers={"HX-Request": "true"})
-    assert re.search(r"ai/a 48 → \d+", Page(page.client, polled).text)
+    assert re.search(r"ai/a 2 48 → \d+", Page(page.client, polled).text)
 
     assert "Give a few words" in page.press("Decline").text
     page = page.press("Approve", {lab.a: "7,5"}, points="7,5", ends_at="2030-01-21T09:00")

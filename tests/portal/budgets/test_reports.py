@@ -34,6 +34,7 @@ def test_each_report_tells_the_story_of_a_known_morning(lab):
     assert table(api, "kinds", budget="ai/b")[ELEVEN] == {"Protected": 8, "Ripe": 0, "Unbudgeted": 0}
     assert list(table(api, "delivery")["ai/b"].values()) == [32, 24, 16, 66.7]
     assert table(api, "demand")[TEN] == {"Running": 16, "Waiting": 8, "In service": 16}
+    assert table(api, "demand", budget="ai")[TEN] == {"Running": 16, "Waiting": 8, "Its share": 16}
     assert table(api, "waits")["batch"]["Jobs"] == 3
     assert table(api, "fragmentation")[TEN] == {"On partly used nodes": None, "On empty nodes": None}
     assert table(api, "preemptions")[TEN]["Preempted"] == 1
