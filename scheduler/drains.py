@@ -54,7 +54,10 @@ def stop_now(actor: User, nodes: Nodes, reason: str) -> list[Attempt]:
 
 
 def resume(actor: User, nodes: Nodes, reason: str = "") -> None:
-    """End all their drains, and their quarantine. A fault that is still reported drains its node anew."""
+    """End their drains and their quarantine. A fault that is still reported drains its node anew.
+
+    A node that fell sick while it was out for other work has had no repair yet, and goes on to one.
+    """
     access.require_operator(actor)
     nodes = _several(nodes)
     with cluster_transaction(nodes[0].cluster_id):
@@ -66,7 +69,10 @@ def resume(actor: User, nodes: Nodes, reason: str = "") -> None:
         Finding.objects.filter(node__in=nodes, waiting=True, event=True).update(waiting=False)
         standing = Finding.objects.filter(node__in=nodes, cleared_at=None).exclude(response=Response.NOTE)
         standing.update(waiting=True)
-        close_drains(ours, reason, timezone.now(), actor)
+        for_work = ours.filter(kind__in=[DrainKind.MANUAL, DrainKind.MAINTENANCE]).values("node")
+        given_up = ours.filter(kind=DrainKind.QUARANTINE).values("node")
+        unrepaired = ours.filter(kind=DrainKind.HEALTH, node__in=for_work).exclude(node__in=given_up)
+        close_drains(ours.exclude(pk__in=list(unrepaired.values_list("pk", flat=True))), reason, timezone.now(), actor)
 
 
 def open_drain(

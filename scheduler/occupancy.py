@@ -50,7 +50,7 @@ class NodeUse:
         return idle if self.node.state == NodeState.READY else 0
 
     def reason_for(self, user: User) -> str:
-        return "; ".join(drain.reason_for(user) for drain in self.drains)
+        return reasons_for(user, self.drains)
 
     @property
     def empty_by(self) -> datetime | None:
@@ -117,6 +117,12 @@ def nodes_with_use(retired: bool = False) -> QuerySet[Node]:
         Prefetch("ranks", ranks, "live_ranks"),
         Prefetch("drains", Drain.objects.filter(ended_at=None), "open_drains"),
     )
+
+
+def reasons_for(user: User, drains: Sequence[Drain]) -> str:
+    """Some are sentences and some are not."""
+    reasons = [drain.reason_for(user) for drain in drains]
+    return ". ".join([reason.removesuffix(".") for reason in reasons[:-1]] + reasons[-1:])
 
 
 def uses_of(nodes: Iterable[Node]) -> list[NodeUse]:

@@ -12,6 +12,7 @@ from plotly import graph_objects as go
 from budgets.models import User
 from budgets.units import HOUR, format_duration
 from portal.reports import charts
+from scheduler.ops.hosts import natural
 from scheduler.ops.outages import Outage
 
 MOST_NODES, MOST_CAUSES = 40, 15
@@ -67,7 +68,7 @@ def timeline(user: User, outages: Sequence[Outage], since: datetime, now: dateti
             if end >= since:
                 bars[phase].append((outage, max(start, since), end))
     traces = [_bars(phase, bars[phase]) for phase in COLOURS if bars[phase]]
-    names = sorted((node.name for node in shown), reverse=True)
+    names = sorted((node.name for node in shown), key=natural, reverse=True)
     figure = charts.figure(
         traces,
         barmode="overlay",

@@ -24,6 +24,11 @@ def fold(nodes: Iterable[Node | str]) -> str:
     return ",".join(names)
 
 
+def natural(name: str) -> list[str]:
+    """A sort key by which n2 comes before n10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]
+
+
 def select(cluster: Cluster, hosts: str = "", rack: str = "") -> list[Node]:
     """The nodes in a host list, and those of a rack. One unknown name refuses them all."""
     nodes = {node.name: node for node in cluster.nodes.filter(retired=False)}

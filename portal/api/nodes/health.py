@@ -16,6 +16,7 @@ from portal.api import fields
 from portal.api.auth import actor
 from portal.api.nodes.base import OperatorsOnly
 from scheduler.models import Drain, Finding, OpsSettings, Repair
+from scheduler.occupancy import reasons_for
 from scheduler.ops import settings
 from scheduler.ops.outages import Outage, outages
 from scheduler.ops.vitals import Vitals
@@ -64,7 +65,7 @@ class OutageSerializer(serializers.Serializer[Outage]):
     gpu_seconds_lost = serializers.IntegerField()
 
     def get_reason(self, outage: Outage) -> str:
-        return "; ".join(drain.reason_for(actor(self.context["request"])) for drain in outage.drains)
+        return reasons_for(actor(self.context["request"]), outage.drains)
 
 
 class OutageQuery(serializers.Serializer[Any]):

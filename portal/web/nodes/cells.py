@@ -1,6 +1,5 @@
 """The squares of the cluster map. They are drawn here, as a template takes seconds over ten thousand."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from django.utils.safestring import SafeString, mark_safe
 from portal.templatetags.fairhour import hue
 from scheduler.models import Attempt, NodeState
 from scheduler.occupancy import Device, NodeUse
-from scheduler.ops.hosts import RACK
+from scheduler.ops.hosts import RACK, natural
 
 _UNHELD = {
     "free": '<i class="gpu" title="Free"></i>',
@@ -37,10 +36,10 @@ class Painter:
 
     def racks(self, uses: Sequence[NodeUse]) -> list[tuple[str, list[Row]]]:
         racks = defaultdict(list)
-        for use in sorted(uses, key=lambda use: _natural(use.node.name)):
+        for use in sorted(uses, key=lambda use: natural(use.node.name)):
             squares = "".join(self._square(device, use) for device in use.devices)
             racks[use.node.labels.get(RACK, "")].append(Row(use, mark_safe(squares)))
-        return sorted(racks.items(), key=lambda rack: (not rack[0], _natural(rack[0])))
+        return sorted(racks.items(), key=lambda rack: (not rack[0], natural(rack[0])))
 
     def legend(self) -> list[tuple[str, int, int]]:
         """The path, id and GPUs of each project painted so far, the largest first."""
@@ -67,8 +66,3 @@ def _held(attempt: Attempt) -> str:
         job.get_absolute_url(),
         f"{job.project.path}: {job} of {job.user}, {state if job.min_runtime or attempt.ending else 'unbudgeted'}",
     )
-
-
-def _natural(name: str) -> list[str]:
-    """So that n2 comes before n10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]

@@ -3,6 +3,7 @@
 from urllib.parse import urlencode
 
 from django.contrib import messages
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -12,6 +13,7 @@ from budgets import access, lookups
 from budgets.errors import Invalid
 from portal.web.context import actor, chosen_cluster
 from portal.web.forms import ReasonForm, sentence
+from portal.web.nodes.views import out_of_service
 from scheduler import drains, occupancy
 from scheduler.models import Finding, Node
 from scheduler.ops import hosts
@@ -29,6 +31,7 @@ def preview(request: HttpRequest) -> HttpResponse:
         "hosts": hosts.fold(nodes),
         "preview": found,
         "closed": [use for use in found.uses if use.drains],
+        "out": out_of_service(actor(request), found.uses),
         "all_closed": all(use.drains for use in found.uses),
     }
     return render(request, "nodes/preview.html", context)
@@ -49,8 +52,9 @@ def stop_now(request: HttpRequest) -> HttpResponse:
 @require_POST
 def resume(request: HttpRequest) -> HttpResponse:
     drains.resume(actor(request), nodes := _chosen(request, request.POST), ReasonForm(request.POST).read())
-    if sick := hosts.fold(Finding.objects.filter(node__in=nodes, waiting=True).values_list("node__name", flat=True)):
-        messages.warning(request, f"A fault is still reported on {sick:.200}, which will drain again.")
+    faults = Finding.objects.filter(Q(waiting=True) | Q(drain__isnull=False, drain__ended_at=None), node__in=nodes)
+    if sick := hosts.fold(faults.values_list("node__name", flat=True)):
+        messages.warning(request, f"A fault on {sick:.200} has yet to be repaired, and keeps it out of service.")
     return _done(request, nodes, "Resumed {}.")
 
 

@@ -45,11 +45,13 @@ def health_page(request: HttpRequest) -> HttpResponse:
     cluster, now = chosen_cluster(request), timezone.now()
     vitals, ops, nodes = vitals_of(cluster, now), settings.settings_of(cluster.pk), cluster.nodes.filter(retired=False)
     quarantines = Drain.objects.filter(node__in=nodes, kind=DrainKind.QUARANTINE, ended_at=None)
-    standing = Finding.objects.filter(Q(cleared_at=None) | Q(waiting=True), node__in=nodes).select_related("node")
+    in_hand = Q(cleared_at=None) | Q(waiting=True) | Q(drain__in=findings.health_drains(ops))
+    standing = Finding.objects.filter(in_hand, node__in=nodes).select_related("node")
     skewed = cluster.executors.exclude(digest=None).filter(Q(clock_skew__gt=LARGE_SKEW) | Q(clock_skew__lt=-LARGE_SKEW))
     context = {
         "cluster": cluster,
         "vitals": vitals,
+        "gpus": sum(vitals.gpus.values()),
         "nodes": vitals.nodes.total(),
         "stalled": vitals.cycle_age is None or vitals.cycle_age > STALE_AFTER.total_seconds(),
         "needy": vitals.nodes[NodeState.QUARANTINED] + vitals.nodes[NodeState.DOWN] + vitals.sick_in_service,

@@ -75,9 +75,11 @@ def test_a_mistyped_host_list_comes_back_to_be_mended(lab, ops):
     assert 'value="n[1-3]"' in text
 
 
-def test_resuming_a_sick_node_says_that_it_will_drain_again(lab, ops):
+def test_a_resume_says_first_why_a_node_is_out_and_then_that_it_is_still_sick(lab, ops):
     fall_sick(lab, "n1", "ecc", steps=[])
-    assert "still reported on n1" in ops.post("/nodes/resume/", {"hosts": "n1"}, follow=True).text
+    shown = ops.get("/nodes/preview/", {"hosts": "n[1-2]"}).text
+    assert "A health check found ecc. It has ecc, and no repair step is set up on it." in shown
+    assert "A fault on n1 has yet to be repaired" in ops.post("/nodes/resume/", {"hosts": "n1"}, follow=True).text
 
 
 def test_a_window_is_previewed_planned_in_the_readers_zone_and_announced(lab, ops):

@@ -126,6 +126,19 @@ def test_a_manual_drain_outlasts_a_repair_and_holds_off_the_next(lab):
     assert (lab.node("n1").state, ordered(lab, "n1")) == ("drained", None)
     drains.resume(lab.operator, lab.node("n1"))
     lab.settle()
+    assert lab.node("n1").state == "repairing", "the second fault has had no repair"
+    repair_works(lab, "n1")
+    assert lab.node("n1").state == "ready"
+
+
+@pytest.mark.parametrize("quarantined", [False, True])
+def test_a_person_can_overrule_a_finding(lab, quarantined):
+    configure(lab, repairs_paused=True)
+    fall_sick(lab, "n1", "xid:79", steps=[] if quarantined else ["reset"])
+    if quarantined:
+        drains.drain(lab.operator, lab.node("n1"), "I am replacing the GPU")
+    drains.resume(lab.operator, lab.node("n1"))
+    lab.settle()
     assert lab.node("n1").state == "ready"
 
 
