@@ -8,7 +8,7 @@ from budgets.models import Charge, Notice, Topic
 from executors.protocol import Cause, Phase
 from scheduler import control, drains, sync
 from scheduler.cycle.run import run_cycle
-from scheduler.models import GpuHold
+from scheduler.models import Executor, GpuHold
 from tests.scheduler.test_cycle import HOUR, after_planning
 
 
@@ -228,3 +228,10 @@ def test_a_gpu_in_foreign_use_is_shown_and_not_offered(lab):
     assert sum(job.state == "running" for job in jobs) == 15
     shown = lab.api(lab.owner).get("/api/v1/nodes/n1/").json()
     assert (shown["gpus"], shown["devices"][0]["foreign"], shown["devices"][0]["held"]) == (8, True, False)
+
+
+def test_a_large_clusters_timed_syncs_are_spread_out(lab):
+    assert lab.executors["n1"].orders.interval == 5
+    Executor.objects.bulk_create(Executor(name=f"e{n}", cluster=lab.cluster, digest=str(n)) for n in range(598))
+    lab.settle()
+    assert lab.executors["n1"].orders.interval == 12
