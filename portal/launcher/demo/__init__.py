@@ -58,6 +58,7 @@ class Lab:
         else:
             cluster = founding.found(since=now - history.LENGTH)
             history.write(cluster, now - history.LENGTH, now)
+            founding.keep_books(now - history.LENGTH)
             founding.raise_questions(cluster, now)
         return logins
 

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from budgets import requests, shares, tree
+from budgets.finance import books, closing, months, rates
 from budgets.models import Budget, Cluster, Role, User
 from portal.launcher import local
 from scheduler import clusters, reviewing
@@ -27,7 +28,9 @@ LOGINS = {
     "researcher": {},
     "viewer": {},
     "operator": {"is_operator": True},
+    "finance": {"is_finance": True},
 }
+COST_CODES = {"lab/language": "CC-4100", "lab/perception": "CC-4200", "lab/perception/robotics": "GRANT-77"}
 ROLES = {"manager": Role.MANAGER, "researcher": Role.MEMBER, "viewer": Role.VIEWER}
 
 
@@ -55,6 +58,18 @@ def found(since: datetime) -> Cluster:
             tree.set_role(admin, budgets[project], User.objects.create_user(username), Role.MEMBER)
     Node.objects.bulk_create(Node(name=name, cluster=cluster) for name in NODE_NAMES)
     return cluster
+
+
+def keep_books(since: datetime) -> None:
+    """Call once the history is written: it closes the last month, if the history reaches into that."""
+    finance, budgets = User.objects.get(username="finance"), {each.path: each for each in Budget.objects.all()}
+    rates.set_rate(finance, "", since.date(), Decimal("2.40"), Decimal("0.60"), "Made-up prices")
+    rates.set_rate(finance, "", since.date() + timedelta(days=9), Decimal("2.10"), Decimal("0.50"), "Cheaper power")
+    for path, code in COST_CODES.items():
+        books.set_cost_code(finance, budgets[path], code)
+    books.give_credit(finance, budgets["lab/language/pretrain"], Decimal(120), "Work lost to the faults of node-3")
+    if since.date() < months.present():
+        closing.close_month(finance, months.before(months.present()))
 
 
 def raise_questions(cluster: Cluster, now: datetime) -> None:
