@@ -9,7 +9,7 @@ that started in the day before. Exits with 1 unless 80% of starts are in range, 
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -17,15 +17,16 @@ from statistics import median
 from msgspec.structs import replace
 
 from budgets.units import DAY, HOUR, format_duration
-from scheduler.engine import Backlog, Plan, Policy, Snapshot, plan
-from scheduler.forecast.estimates import SECONDS, Range, estimate
+from scheduler.engine import Backlog, Board, Plan, Policy, Snapshot, plan
+from scheduler.forecast.estimates import THOROUGH, Range, estimate
 from scheduler.forecast.history import History, Past
 from scheduler.simulation.files import read_workload
 from scheduler.simulation.metrics import WARM_UP
 from scheduler.simulation.replay import replay
 from scheduler.simulation.workload import Outcome, Run, Workload
 
-EVERY = 17 * HOUR  # So that the moments fall at all times of day.
+EVERY = 7 * HOUR  # So that the moments fall at all times of day.
+TUNED_UNTIL = 16 * DAY  # The forecast's constants were chosen on the days of venus-busy before this.
 
 Runs = dict[int, list[Run]]
 
@@ -37,6 +38,7 @@ class Sample:
     now: int
     start: int
     yardsticks: tuple[float, float]
+    """The usual wait, read as the whole wait and as what is left of it."""
     forecast: Range | None
     firm: bool
 
@@ -44,14 +46,14 @@ class Sample:
 def record(workload: Workload, every: int = EVERY) -> tuple[dict[int, Snapshot], Runs]:
     """The cluster as it stood at each moment, and what then happened."""
     moments = list(range(WARM_UP, max(each.job.submitted_at for each in workload.submissions), every))
-    snapshots, runs = {}, defaultdict(list)
+    snapshots, runs, board = {}, defaultdict(list), Board()
 
     def planner(snapshot: Snapshot, policy: Policy, now: int) -> Plan:
-        decided = plan(snapshot, policy, now)
-        if moments and now >= moments[0] and not decided.starts:
+        decided = plan(snapshot, policy, now, board)
+        if moments and now >= moments[0] and not (decided.starts or decided.stops):
             del moments[0]
-            frozen = {"waiting": Backlog(snapshot.waiting), "usage": snapshot.usage.copy(), "memory": decided.memory}
-            snapshots[now] = replace(snapshot, **frozen)
+            waiting, attempts, usage = Backlog(snapshot.waiting), list(snapshot.attempts), snapshot.usage.copy()
+            snapshots[now] = replace(snapshot, waiting=waiting, attempts=attempts, usage=usage, memory=decided.memory)
         return decided
 
     for run in replay(workload, planner=planner).runs:
@@ -79,37 +81,43 @@ def recent_waits(workload: Workload, runs: Runs, now: int) -> dict[int, float]:
 
 
 def sample(workload: Workload, runs: Runs, snapshot: Snapshot, now: int) -> Iterator[Sample]:
+    if not len(snapshot.waiting):
+        return
     policy, usual = Policy(), recent_waits(workload, runs, now)
-    estimates = estimate(snapshot, policy, History(known(workload, runs, now), now), SECONDS, time.process_time)
-    claims = {
-        claim.job: Range(now, claim.at, max(claim.at, now) + policy.default_grace) for claim in snapshot.memory.claims
-    }
+    ranges = estimate(snapshot, policy, History(known(workload, runs, now), now), THOROUGH, time.process_time).starts
+    claims = {claim.job: max(claim.at, now) + policy.default_grace for claim in snapshot.memory.claims}
     for job in snapshot.waiting:
         start = min(run.start for run in runs[job.id] if run.start > now)
         guesses = max(now, job.queued_at + usual.get(job.shape.gpus, 0)), now + usual.get(job.shape.gpus, 0)
-        yield Sample(now, start, guesses, claims.get(job.id) or estimates.starts.get(job.id), job.id in claims)
+        by = claims.get(job.id)
+        yield Sample(now, start, guesses, Range(now, by, by) if by else ranges.get(job.id), firm=bool(by))
 
 
-def report(samples: list[Sample]) -> bool:
+def report(title: str, samples: Sequence[Sample]) -> bool:
+    """Firm times are left out of the verdict. No estimate counts as out of range, and as an error beyond any other."""
     firm = [each.start <= each.forecast.latest for each in samples if each.firm and each.forecast]
-    ranged = [(each, each.forecast) for each in samples if each.forecast and not each.firm]
-    inside = sum(given.earliest <= each.start <= given.latest for each, given in ranged) / len(ranged)
-    error = median(abs(given.expected - each.start) for each, given in ranged)
-    # The usual wait is read both as the whole wait and as what is left of it, and the better reading counts.
-    yardstick = min(median(abs(each.yardsticks[reading] - each.start) for each, _ in ranged) for reading in (0, 1))
-    wait, width = median(each.start - each.now for each, _ in ranged), median(r.latest - r.earliest for _, r in ranged)
-    print(f"{len(samples):,} waiting jobs at {len({each.now for each in samples})} moments")
-    print(f"no estimate: {sum(not each.forecast for each in samples):,}")
-    print(f"a firm time: {len(firm):,}, of which {sum(firm):,} started by it")
-    print(f"a range: {len(ranged):,}, of which {inside:.1%} started in it")
+    rest = [each for each in samples if not each.firm]
+    ranged = [(each.start, each.forecast) for each in rest if each.forecast]
+    inside = sum(given.earliest <= start <= given.latest for start, given in ranged) / len(rest)
+    error = median(abs(each.forecast.expected - each.start) if each.forecast else sys.maxsize for each in rest)
+    yardstick = min(median(abs(each.yardsticks[reading] - each.start) for each in rest) for reading in (0, 1))
+    wait, width = median(each.start - each.now for each in rest), median(r.latest - r.earliest for _, r in ranged)
+    print(f"{title}: {len(samples):,} waiting jobs at {len({each.now for each in samples})} moments")
+    print(f"  firm time: {len(firm):,}, of which {sum(firm):,} started by it")
+    print(f"  range: {len(ranged):,}; no estimate: {len(rest) - len(ranged):,}; started in range: {inside:.1%}")
     print(f"  median wait left {format_duration(wait, 2)}, median width {format_duration(width, 2)}")
-    print(
-        f"  median error {format_duration(error, 2)}, the yardstick's {format_duration(yardstick, 2)}: {error / yardstick:.2f}"
-    )
+    print(f"  median error {format_duration(error, 2)}: {error / yardstick:.2f} of {format_duration(yardstick, 2)}")
     return inside >= 0.8 and error <= yardstick / 2
 
 
-if __name__ == "__main__":
-    workload = read_workload(Path(sys.argv[1]))
+def main(folder: str) -> bool:
+    workload = read_workload(Path(folder))
     snapshots, runs = record(workload)
-    sys.exit(not report([each for now, seen in snapshots.items() for each in sample(workload, runs, seen, now)]))
+    samples = [each for now, seen in snapshots.items() for each in sample(workload, runs, seen, now)]
+    if unseen := [each for each in samples if each.now >= TUNED_UNTIL]:
+        report(f"From day {TUNED_UNTIL // DAY}", unseen)
+    return report("All", samples)
+
+
+if __name__ == "__main__":
+    sys.exit(not main(sys.argv[1]))

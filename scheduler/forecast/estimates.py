@@ -1,24 +1,37 @@
 """From several futures to a range of start times for each waiting job."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from heapq import heappop, heapreplace
+from itertools import islice, zip_longest
 from statistics import median_high
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from budgets.units import MINUTE, WEEK
+from budgets.units import MINUTE
 from scheduler.engine import Backlog, Job, Policy, Snapshot
-from scheduler.engine.model import NEVER
-from scheduler.forecast.futures import Future, steps
+from scheduler.forecast.futures import HORIZON, Future
 from scheduler.forecast.history import History
 
-HORIZON = 2 * WEEK
-FUTURES = 5
-SECONDS = 10
-SHORTEST_STEP = 5 * MINUTE
-GROWTH = 0.2
-WIDENING = 1.5
+MOST_JOBS = 3000
+"""Of a longer queue, only the front is followed."""
+SLACK = 2 * MINUTE
+"""For jobs to stop and start, which takes no time in a future."""
+
+
+class Effort(Struct, frozen=True):
+    seconds: float
+    """Of real time, after which the futures are followed no further."""
+    futures: int
+    growth: float
+    """Of the steps: see `futures.steps`."""
+    widening: float
+    """A range reaches this many times beyond the shortest and the longest wait among the futures."""
+
+
+THOROUGH = Effort(seconds=10, futures=7, growth=0.25, widening=1.5)
+QUICK = Effort(seconds=1.5, futures=3, growth=0.7, widening=3)
 
 
 class Range(Struct, frozen=True, array_like=True):
@@ -28,63 +41,68 @@ class Range(Struct, frozen=True, array_like=True):
 
 
 class Estimates(Struct, frozen=True):
-    starts: Mapping[int, Range]
-    """By job, for those that started in most futures."""
+    starts: Mapping[int, Range | None]
+    """By job, for the front of the queue. None for a job that did not start in most futures."""
     reach: int
-    """The time up to which the futures were followed."""
+    """For how many seconds ahead the futures were followed."""
+
+
+Clock = Callable[[], float]
 
 
 def estimate(
-    snapshot: Snapshot, policy: Policy, history: History, seconds: float, clock: Callable[[], float] = time.monotonic
+    snapshot: Snapshot, policy: Policy, history: History, effort: Effort, clock: Clock = time.monotonic
 ) -> Estimates:
-    """Follow the futures side by side until every job has started, or for about `seconds` of real time."""
-    deadline, now = clock() + seconds, history.now
-    futures = [Future(snapshot, policy, history, seed) for seed in range(FUTURES)]
-    reach = now
-    for step in steps(now, HORIZON, SHORTEST_STEP, GROWTH):
-        for future in futures:
-            if len(future.starts) < len(snapshot.waiting):
-                future.advance(step)
-        reach = step.start
-        if clock() > deadline:
-            break
-    starts = {job.id: [future.starts.get(job.id, NEVER) for future in futures] for job in snapshot.waiting}
-    global RAW
-    RAW = starts
-    return Estimates({id: _range(own, now, reach) for id, own in starts.items() if median_high(own) < NEVER}, reach)
-
-
-def _range(starts: Sequence[int], now: int, reach: int) -> Range:
-    waits = [min(start, reach) - now for start in starts]
-    return Range(now + round(min(waits) / WIDENING), now + median_high(waits), now + round(max(waits) * WIDENING))
+    snapshot = replace(snapshot, waiting=_front(snapshot))
+    return _follow({job.id for job in snapshot.waiting}, snapshot, policy, history, effort, clock)
 
 
 def try_out(
-    jobs: Sequence[Job], snapshot: Snapshot, policy: Policy, history: History, seconds: float
-) -> tuple[list[Range | None], int]:
-    """When each job would start if it alone were added, and the time up to which that was followed.
-
-    There is time for only one coarse future for each, but all draw the same luck. A claim ends the search.
-    """
-    deadline, now = time.monotonic() + seconds, history.now
-    futures = [Future(replace(snapshot, waiting=Backlog([*snapshot.waiting, job])), policy, history, 0) for job in jobs]
-    found: list[Range | None] = [None] * len(jobs)
-    reach = now
-    for step in steps(now, HORIZON, SHORTEST_STEP, 1.0):
-        for index, (job, future) in enumerate(zip(jobs, futures, strict=True)):
-            if found[index] is None:
-                future.advance(step)
-                found[index] = _outcome(job, future, now, step.start)
-        reach = step.start
-        if all(found) or time.monotonic() > deadline:
-            break
-    return found, reach
+    jobs: Sequence[Job], snapshot: Snapshot, policy: Policy, history: History, clock: Clock = time.monotonic
+) -> list[Estimates]:
+    """For each job, if it alone were added to the queue. All have the same luck, and share one `QUICK` effort."""
+    front, deadline, found = _front(snapshot), clock() + QUICK.seconds, []
+    behind = {(job.project, job.user) for job in snapshot.waiting if not front.get(job.id)}
+    for job in jobs:
+        asked = set() if (job.project, job.user) in behind else {job.id}
+        effort = replace(QUICK, seconds=(deadline - clock()) / (len(jobs) - len(found)))
+        found.append(_follow(asked, replace(snapshot, waiting=Backlog([*front, job])), policy, history, effort, clock))
+    return found
 
 
-def _outcome(job: Job, future: Future, now: int, at: int) -> Range | None:
-    start = future.starts.get(job.id) or next((claim.at for claim in future.memory.claims if claim.job == job.id), None)
-    if start is None:
+def _front(snapshot: Snapshot) -> Backlog:
+    """The first job of every kind, then the second, and so on. Those that the engine remembers are kept too."""
+    if len(snapshot.waiting) <= MOST_JOBS:
+        return snapshot.waiting
+    in_turn = (job for row in zip_longest(*snapshot.waiting.kinds) for job in row if job)
+    ids = {job.id for job in islice(in_turn, MOST_JOBS)}
+    ids |= {claim.job for claim in snapshot.memory.claims} | {lead.job for lead in snapshot.memory.leads.values()}
+    return Backlog(job for id in ids if (job := snapshot.waiting.get(id)))
+
+
+def _follow(
+    asked: Collection[int], snapshot: Snapshot, policy: Policy, history: History, effort: Effort, clock: Clock
+) -> Estimates:
+    """Always on with the future that is furthest behind, until the asked jobs have started in all or time is up."""
+    deadline, now = clock() + effort.seconds, history.now
+    futures = [Future(snapshot, policy, history, seed) for seed in range(effort.futures if asked else 0)]
+    paths = [future.unfold(effort.growth) for future in futures]
+    behind = [(next(path), index) for index, path in enumerate(paths)]
+    while behind and (behind[0][0] == now or clock() < deadline):
+        index = behind[0][1]
+        moment = next(paths[index], None)
+        if moment is None or all(job in futures[index].starts for job in asked):
+            heappop(behind)
+        else:
+            heapreplace(behind, (moment, index))
+    reach = behind[0][0] - now if behind else HORIZON
+    waits = {job: [future.start_of(job) - now for future in futures] for job in asked}
+    return Estimates({job: _range(own, now, reach, effort.widening) for job, own in waits.items()}, reach)
+
+
+def _range(waits: Sequence[int], now: int, reach: int, widening: float) -> Range | None:
+    if (expected := median_high(waits)) > HORIZON:
         return None
-    if at == now:
-        return Range(now, start, start)
-    return Range(now + (start - now) // 4, start, now + (start - now) * 3)
+    longest = max(wait if wait <= HORIZON else reach for wait in waits)
+    latest = round(longest * widening) + SLACK if longest else 0
+    return Range(now + round(min(waits) / widening), now + expected, now + latest)

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from budgets.units import DAY, HOUR, WEEK
 from scheduler.engine import Job
 
-RECENT = 40
-"""How many of the latest like jobs a run time is drawn from."""
-FEWEST = 3
-"""With fewer like jobs than this, less like ones are asked."""
+REMEMBERED = (40, 40, 160, 2500)
+"""For each of the likenesses, how many of the latest jobs a run time is drawn from."""
 LONGEST = 4 * WEEK
+
+_worked = attrgetter("worked")
 
 
 class Past(Struct, frozen=True):
@@ -28,10 +28,15 @@ class Past(Struct, frozen=True):
     ended: bool
 
 
-def _likenesses(job: Job) -> tuple[Hashable, ...]:
+def batch_of(job: Job) -> tuple[int, str, int, int]:
+    """Jobs of one size that one person submitted in one hour. They tend to run for equally long."""
+    return job.project, job.user, job.shape.gpus, job.submitted_at // HOUR
+
+
+def _likenesses(job: Job) -> tuple[tuple[Hashable, ...], ...]:
     """From the most like to the least."""
     terms = job.min_runtime, job.queue
-    return (*terms, job.project, job.user, job.shape.gpus), (*terms, job.project), terms
+    return (*terms, *batch_of(job)), (*terms, job.project, job.user, job.shape.gpus), (*terms, job.project), terms
 
 
 class History:
@@ -40,14 +45,13 @@ class History:
         self._past = sorted(jobs, key=lambda past: (past.job.submitted_at, past.job.id))
         self._submitted = [past.job.submitted_at for past in self._past]
         self.worked = {past.job.id: past.worked for past in self._past if not past.ended}
-        like = defaultdict[Hashable, list[Past]](list)
-        for past in self._past:
-            if past.worked:
-                for likeness in _likenesses(past.job):
-                    like[likeness].append(past)
-        self._like = {
-            key: sorted(own[-RECENT * 4 ** (5 - len(key)) :], key=attrgetter("worked")) for key, own in like.items()
-        }  # type: ignore[arg-type]
+        self._like = defaultdict[Hashable, list[Past]](list)
+        for past in reversed(self._past):
+            for likeness, most in zip(_likenesses(past.job), REMEMBERED, strict=True):
+                if past.worked and len(self._like[likeness]) < most:
+                    self._like[likeness].append(past)
+        for like in self._like.values():
+            like.sort(key=_worked)
 
     def work_left(self, job: Job, worked: int, chance: Random) -> int:
         """A draw from the like jobs that ran for longer than this one has.
@@ -65,20 +69,22 @@ class History:
                 break
         return max(1, min(total - worked, LONGEST))
 
-    def arrivals(self, chance: Random) -> Iterator[Job]:
-        """For each day to come, the jobs of one of the last seven. Their ids are negative."""
+    def arrivals(self, chance: Random) -> Iterator[tuple[Job, int]]:
+        """For each day to come, the jobs of one of the last seven, each with its work. Their ids are negative."""
         days = min(WEEK, self.now - self._submitted[0]) // DAY if self._submitted else 0
         number = 0
-        for ahead in range(LONGEST // DAY if days else 0):
+        for ahead in range(LONGEST // DAY if days > 0 else 0):
             since = self.now - chance.randint(1, days) * DAY
             for past in self._past[bisect_left(self._submitted, since) : bisect_left(self._submitted, since + DAY)]:
                 at, number = past.job.submitted_at - since + self.now + ahead * DAY, number - 1
-                yield replace(past.job, id=number, submitted_at=at, queued_at=at, interrupted_on=())
+                work = past.worked + (0 if past.ended else self.work_left(past.job, past.worked, chance))
+                yield replace(past.job, id=number, submitted_at=at, queued_at=at, interrupted_on=()), work
 
     def _outlasting(self, job: Job, seconds: int, chance: Random) -> Past | None:
+        """The less like jobs together count as one more of the most like."""
         for likeness in _likenesses(job):
-            like = self._like.get(likeness, [])
-            first = bisect_right(like, seconds, key=attrgetter("worked"))
-            if len(like) - first >= FEWEST:
-                return like[chance.randrange(first, len(like))]
+            like = self._like.get(likeness, ())
+            drawn = chance.randint(bisect_right(like, seconds, key=_worked), len(like))
+            if drawn < len(like):
+                return like[drawn]
         return None

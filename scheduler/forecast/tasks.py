@@ -30,20 +30,20 @@ def forecast() -> None:
 
 
 def renew(cluster_id: int) -> None:
-    began, now = time.monotonic(), timezone.now()
-    snapshot, policy = read_cluster(cluster_id, now)
-    history = read_history(snapshot, cluster_id, now, MOST_JOBS_LEARNED)
-    made = estimates.estimate(snapshot, policy, history, estimates.SECONDS)
-    values = {
-        "made_at": now,
-        "seconds_taken": time.monotonic() - began,
-        "reach": made.reach - history.now,
-        "starts": {str(job.id): msgspec.to_builtins(made.starts.get(job.id)) for job in snapshot.waiting},
-    }
-    QueueForecast.objects.update_or_create(cluster_id=cluster_id, defaults=values)
+    """A failure is stored as an empty forecast, so that the other clusters get their turns."""
+    began, made = time.monotonic(), QueueForecast(cluster_id=cluster_id, made_at=timezone.now(), reach=0, starts={})
+    try:
+        snapshot, policy = read_cluster(cluster_id, made.made_at)
+        history = read_history(snapshot, cluster_id, made.made_at, MOST_JOBS_LEARNED)
+        found = estimates.estimate(snapshot, policy, history, estimates.THOROUGH)
+        made.starts, made.reach = msgspec.to_builtins(found.starts, str_keys=True), found.reach
+        made.left_out = len(snapshot.waiting) - len(found.starts)
+    finally:
+        made.seconds_taken = time.monotonic() - began
+        made.save()
 
 
 def _is_due(waiting: list[int], last: QueueForecast | None, now: datetime) -> bool:
     if last is None or now >= last.made_at + GOOD_FOR:
         return bool(waiting)
-    return any(str(job_id) not in last.starts for job_id in waiting)
+    return sum(str(job_id) not in last.starts for job_id in waiting) > last.left_out
