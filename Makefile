@@ -17,7 +17,8 @@ test: .venv
 test-backends: .venv
 	for kind in $(BACKENDS); do \
 		$(TESTBED) install $$kind && \
-		NODES=2 PROFILE=fast $(TESTBED) run $$kind -- $(BIN)/pytest -q -p no:cacheprovider tests/executors/backends/real || exit; \
+		NODES=2 PROFILE=fast EXTRA='NodeName=DEFAULT CoreSpecCount=2 MemSpecLimit=2000' \
+		$(TESTBED) run $$kind -- $(BIN)/pytest -q -p no:cacheprovider tests/executors/backends/real || exit; \
 	done
 
 soak: .venv

@@ -6,7 +6,8 @@ from budgets import shares
 from budgets.errors import Forbidden, Invalid
 from budgets.models import Notice, Topic
 from budgets.units import DAY, HOUR, MINUTE
-from scheduler import chores, clusters
+from executors.protocol import Enrolment
+from scheduler import chores, clusters, credentials
 from scheduler.elastic import machines, pools
 from scheduler.elastic.tasks import go_round
 from scheduler.models import Allowance, Pool, Rental
@@ -102,6 +103,18 @@ def test_no_more_is_rented_or_moved_than_fits(lab, cloud, shapes, rented, moved)
     cloud.boot(*jobs)
     assert len(cloud.ran("scale-up")) == rented
     assert [job.state for job in jobs if job.cluster == cloud.cluster] == ["running"] * moved
+
+
+def test_a_command_is_told_how_to_join_and_none_of_the_portals_secrets(cloud, settings, monkeypatch):
+    settings.PUBLIC_URL = "https://fairhour.example.org"
+    monkeypatch.setenv("FAIRHOUR_SECRET_KEY", "hunter2")
+    cloud.script("scale-up", 'env >"$0.env"')
+    cloud.submit()
+    cloud.wait(0)
+    env = dict(line.split("=", 1) for line in (cloud.folder / "scale-up.env").read_text().splitlines())
+    assert (env["FAIRHOUR_URL"], "FAIRHOUR_SECRET_KEY" in env) == (settings.PUBLIC_URL, False)
+    joined = credentials.enrol(Enrolment(token=env["FAIRHOUR_ENROLMENT_TOKEN"], name="its-host-name"))
+    assert [joined.name] == cloud.ran("scale-up")
 
 
 def test_a_gang_keeps_its_first_node_while_the_second_boots(lab, cloud):
