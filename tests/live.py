@@ -110,6 +110,19 @@ class Portal:
         end_jobs_under(self.folder / "home")
 
 
+def installation(folder, database_url="", key="one secret key"):
+    """A way to run `manage.py` on state of its own, with no daemon."""
+    env = {**os.environ, "DJANGO_SETTINGS_MODULE": "portal.settings", "FAIRHOUR_HOME": str(folder)}
+    env |= {"FAIRHOUR_SECRET_KEY": key, "DATABASE_URL": database_url, "REDIS_URL": ""}
+
+    def manage(*arguments, code=0):
+        done = subprocess.run([*MANAGE, *map(str, arguments)], env=env, capture_output=True, text=True)
+        assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr
+        return done.stdout + done.stderr
+
+    return manage
+
+
 def end_jobs_under(folder):
     """Jobs outlive their executor by design. Each one's supervisor names that executor's own state folder."""
     for process in psutil.process_iter(["cmdline"]):

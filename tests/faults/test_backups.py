@@ -3,12 +3,11 @@
 import gzip
 import json
 import os
-import subprocess
 from contextlib import ExitStack
 
 import pytest
 
-from tests.live import MANAGE, new_database
+from tests.live import installation, new_database
 
 pytestmark = pytest.mark.live
 
@@ -28,18 +27,6 @@ from budgets.models import User
 from scheduler.submission import JobRequest, submit
 print(submit(User.objects.get(username="owner"), JobRequest(project="ai/a", command="true")).pk)
 """
-
-
-def installation(folder, database_url="", key="one secret key"):
-    env = {**os.environ, "DJANGO_SETTINGS_MODULE": "portal.settings", "FAIRHOUR_HOME": str(folder)}
-    env |= {"FAIRHOUR_SECRET_KEY": key, "DATABASE_URL": database_url, "REDIS_URL": ""}
-
-    def manage(*arguments, code=0):
-        done = subprocess.run([*MANAGE, *map(str, arguments)], env=env, capture_output=True, text=True)
-        assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr
-        return done.stdout + done.stderr
-
-    return manage
 
 
 @pytest.fixture(scope="module")
