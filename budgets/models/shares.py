@@ -1,3 +1,5 @@
+from typing import cast
+
 from django.db import models
 from django.utils import timezone
 
@@ -119,4 +121,4 @@ class Cap(models.Model):
 
     @property
     def holder(self) -> Budget | User:
-        return self.budget or User.objects.get(pk=self.user_id)
+        return self.budget or cast(User, self.user)

@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from django.db import models
 from mptt.models import MPTTModel
@@ -8,6 +8,7 @@ from budgets.models.users import User
 from budgets.units import HOUR
 
 if TYPE_CHECKING:
+    from django.db.models.fields.related_descriptors import RelatedManager
 
     class TreeModel(models.Model):
         """What django-mptt adds to a model. It ships no types."""
@@ -41,6 +42,10 @@ class Budget(TreeModel):
         default=HOUR, help_text="For jobs that name neither a minimum runtime nor a time limit."
     )
     allows_services = models.BooleanField(default=False, help_text="Its members may use the service queue.")
+
+    if TYPE_CHECKING:  # The real manager is django-mptt's.
+        objects: ClassVar[models.Manager["Budget"]]
+        children: "RelatedManager[Budget]"
 
     def __str__(self) -> str:
         return self.path

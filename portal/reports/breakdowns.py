@@ -16,7 +16,7 @@ TEAL, INDIGO = PALETTE[:2]
 
 
 def delivery(scope: Scope) -> Chart:
-    rows = [
+    rows: list[list[Any]] = [
         [budget.path, *map(_hours, (each.allotted, each.owed, each.received)), _tenths(each.delivered_percent)]
         for budget, each in sorted(scope.branches.items(), key=lambda item: -item[1].owed)
         if each.allotted or each.received

@@ -30,7 +30,7 @@ class Report:
         totals = {pk: self._rest.figures(pk) for pk in ids}
         numbers = [name for name in columns if name in COLUMNS]
         if numbers:
-            for pk, *sums in self._tallies(ids).values_list("budget_id").annotate(*map(Sum, numbers)):
+            for pk, *sums in self._tallies(ids).values_list("budget_id").annotate(*(Sum(name) for name in numbers)):
                 totals[pk] += Figures(**dict(zip(numbers, sums, strict=True)))
         for name in set(columns) - set(COLUMNS):
             for pk, counts in self._tallies(ids).values_list("budget_id", name):

@@ -28,7 +28,7 @@ def read_workload(cluster: Cluster, since: datetime, until: datetime) -> Workloa
     A job's work is the time that it really ran then. One that has not finished is given its minimum runtime more.
     """
     attempts = cluster.attempts.filter(Q(ended_at=None) | Q(ended_at__gt=since), started_at__lte=until).order_by()
-    worked, arrived = Counter[int](), {}
+    worked, arrived = Counter[int](), dict[int, datetime]()
     for job_id, queued_at, start, end in attempts.values_list("job_id", "queued_at", "started_at", "ended_at"):
         worked[job_id] += int((min(end or until, until) - max(start or since, since)).total_seconds())
         arrived[job_id] = min(queued_at, arrived.get(job_id, queued_at))

@@ -63,8 +63,16 @@ class Allocations(viewsets.ReadOnlyModelViewSet[Allocation]):
     def create(self, request: Request) -> Response:
         """Set the standing shares of all of a parent's children at once."""
         user, body = actor(request), NewAllocation.read(request.data)
-        when = {"starts_at": body.get("starts_at"), "version": body.get("version")}
-        allocation = shares.allocate(user, *inputs.division(user, body), body["reason"], **when)
+        cluster, parent, percents = inputs.division(user, body)
+        allocation = shares.allocate(
+            user,
+            cluster,
+            parent,
+            percents,
+            body["reason"],
+            starts_at=body.get("starts_at"),
+            version=body.get("version"),
+        )
         return Response(AllocationSerializer(allocation).data, status=201)
 
     @extend_schema(parameters=[CurrentQuery], responses=CurrentSharesSerializer)

@@ -32,7 +32,7 @@ class Versioned(fields.Input):
     version = serializers.IntegerField(required=False, help_text="As you read it. If it has moved on, you get a 409.")
 
 
-class SiblingsFilter(filters.FilterSet):
+class SiblingsFilter(filters.FilterSet):  # type: ignore[misc]
     cluster = filters.CharFilter("cluster__name")
     parent = filters.CharFilter("parent__path")
 

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db.models import QuerySet
 from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
@@ -65,7 +67,7 @@ class NewComment(fields.Input):
     text = serializers.CharField()
 
 
-class RequestFilter(filters.FilterSet):
+class RequestFilter(filters.FilterSet):  # type: ignore[misc]
     cluster = filters.CharFilter("cluster__name")
     budget = filters.CharFilter("budget__path")
     state = filters.ChoiceFilter(choices=RequestState.choices)
@@ -105,7 +107,7 @@ class Requests(viewsets.ReadOnlyModelViewSet[ShareRequest]):
     def approve(self, request: Request, pk: str) -> Response:
         """Grant it. Give `points` or dates to amend it. What `givers` do not cover comes from the unassigned share."""
         row = self.get_object()
-        asked = {"points": row.points, "starts_at": row.starts_at, "ends_at": row.ends_at}
+        asked: dict[str, Any] = {"points": row.points, "starts_at": row.starts_at, "ends_at": row.ends_at}
         requests.approve(actor(request), row, **asked | Approval.read(request.data))
         return self.retrieve(request)
 

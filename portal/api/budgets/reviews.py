@@ -74,8 +74,10 @@ class Reviews(viewsets.ReadOnlyModelViewSet[Review]):
     def create(self, request: Request) -> Response:
         """Open a draft, with the evidence of these days and the shares that it suggests."""
         user, body = actor(request), NewReview.read(request.data)
-        days = body["first_day"], body["last_day"], body.get("effective_on")
-        review = reviewing.open_review(user, *inputs.siblings(user, body), *days)
+        cluster, parent = inputs.siblings(user, body)
+        review = reviewing.open_review(
+            user, cluster, parent, body["first_day"], body["last_day"], body.get("effective_on")
+        )
         return Response(ReviewSerializer(self.get_queryset().get(pk=review.pk)).data, status=201)
 
     @extend_schema(request=ReviewChange)

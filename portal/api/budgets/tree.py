@@ -73,7 +73,7 @@ class Budgets(viewsets.ReadOnlyModelViewSet[Budget]):
     def members(self, request: Request, pk: str) -> Response:
         """Everyone with a role here, inherited ones included."""
         roles = Membership.objects.filter(budget__in=self.get_object().get_ancestors(include_self=True))
-        page = self.paginate_queryset(roles.select_related("user", "budget").order_by("user__username", "pk"))
+        page = self.paginate_queryset(list(roles.select_related("user", "budget").order_by("user__username", "pk")))
         return self.get_paginated_response(MemberSerializer(page, many=True).data)
 
     @extend_schema(request=RoleChange, responses={201: MemberSerializer, 204: None})

@@ -20,6 +20,13 @@ class DayField(forms.DateField):
     widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
 
 
+class ParentField(forms.ModelChoiceField[Budget]):
+    """Its form says which budgets to offer."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__(Budget.objects.none(), required=False, label=label, empty_label="(the top level)")
+
+
 class ShareField(PercentField):
     """shares.js gives it a twin that reads and writes GPU-hours a week."""
 

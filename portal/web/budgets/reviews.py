@@ -13,10 +13,10 @@ from django.views.decorators.http import require_POST
 
 from budgets import access, reviews, shares
 from budgets.errors import Invalid
-from budgets.models import Budget, Cadence, Review, ReviewState, User
+from budgets.models import Cadence, Review, ReviewState, User
 from portal.reports.breakdowns import evidence
 from portal.web.budgets.common import show
-from portal.web.budgets.forms import DayField, SiblingsForm, prose
+from portal.web.budgets.forms import DayField, ParentField, SiblingsForm, prose
 from portal.web.context import actor, chosen_cluster, page_of
 from portal.web.forms import refusals_on
 from scheduler import reviewing, usage
@@ -30,13 +30,14 @@ CONFLICT = (
 
 
 class ParentForm(forms.Form):
-    parent = forms.ModelChoiceField(Budget.objects.none(), required=False, label="The budgets under")
+    parent = ParentField(label="The budgets under")
 
     def __init__(self, user: User, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         field: Any = self.fields["parent"]
         field.queryset = access.managed(user).filter(archived=False, children__archived=False).distinct()
-        field.empty_label = "(the top level)" if user.is_superuser else None
+        if not user.is_superuser:
+            field.empty_label = None
 
 
 class OpenForm(ParentForm):

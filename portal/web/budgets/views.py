@@ -14,7 +14,7 @@ from budgets.errors import Invalid
 from budgets.models import Budget, Cluster, Membership, Role, User
 from budgets.units import WEEK
 from portal.web.budgets.common import editor_url, show, visible_budget
-from portal.web.budgets.forms import save_only_edits
+from portal.web.budgets.forms import ParentField, save_only_edits
 from portal.web.context import actor, chosen_cluster
 from portal.web.forms import DurationField, refusals_on
 from scheduler import usage
@@ -22,7 +22,7 @@ from scheduler import usage
 
 class NewBudgetForm(forms.Form):
     name = forms.CharField(max_length=64, help_text="Letters, digits, dots, dashes and underscores.")
-    parent = forms.ModelChoiceField(Budget.objects.none(), required=False, label="Under", empty_label="(the top level)")
+    parent = ParentField(label="Under")
     description = forms.CharField(max_length=200, required=False)
 
     def offer(self, user: User, present: Budget | None = None) -> None:
