@@ -71,7 +71,8 @@ class Contract:
         assert portal.exited(attempt).signalled
 
     def test_a_preempted_job_has_its_grace_to_save(self, portal, job):
-        attempt = portal.submit(f"trap 'trap \"\" TERM; sleep 0.5; echo saved; exit 0' TERM; {FOREVER}", **job)
+        trainer = f"trap 'trap \"\" TERM; sleep 0.5; echo saved; exit 0' TERM; {FOREVER}"
+        attempt = portal.submit(trainer, **job | {"grace": 60})
         portal.wait_for_log(attempt, "ready")
         portal.stop(attempt)
         assert portal.exited(attempt).signalled
@@ -80,7 +81,7 @@ class Contract:
     def test_a_trainer_under_a_wrapper_shell_is_signalled_once_and_has_its_grace(self, portal, job):
         trainer = 'trap "echo signalled; left=5" TERM; left=-1; echo ready; until [ $left = 0 ]; do sleep 0.1; '
         trainer += "left=$((left - 1)); done; echo saved"
-        attempt = portal.submit(f"cd / && sh -c '{trainer}'; echo too late", **job)
+        attempt = portal.submit(f"cd / && sh -c '{trainer}'; echo too late", **job | {"grace": 60})
         portal.wait_for_log(attempt, "ready")
         portal.stop(attempt)
         assert portal.exited(attempt).signalled
@@ -129,7 +130,7 @@ class Contract:
         assert all(portal.exited(attempt, rank).signalled for rank in (0, 1))
 
     def test_a_restarted_executor_adopts_its_job(self, portal, executor, job):
-        attempt = portal.submit(f"trap 'echo saved; exit 0' TERM; {FOREVER}", **job)
+        attempt = portal.submit(f"trap 'echo saved; exit 0' TERM; {FOREVER}", **job | {"grace": 60})
         portal.wait_for_log(attempt, "ready")
         started_at = portal.wait_for(attempt, Phase.RUNNING).started_at
         executor.stop(signal.SIGKILL)

@@ -80,7 +80,7 @@ def _cause(pod: Json, ended: Json) -> tuple[Cause, str]:
         return Cause.LOST, f"Its pod was evicted: {status.get('message') or disruption.get('message', '')}"
     if interrupted:
         return Cause.LOST, "Its pod was deleted"
-    if ended.get("reason") == "OOMKilled":
+    if ended.get("reason") == "OOMKilled" and ended.get("exitCode"):  # A job may outlive the kill of one process.
         return Cause.OUT_OF_MEMORY, ""
     if ended.get("reason") in ("StartError", "ContainerCannotRun"):
         return Cause.BAD_JOB, ended.get("message", "")[-500:]

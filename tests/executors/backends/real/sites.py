@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
+import psutil
 import yaml
 
 from tests.executors.backends.real.link import Link
@@ -18,6 +19,11 @@ def run(*command, text=None):
     result = subprocess.run(command, input=text, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def sleepers(seconds):
+    """The processes of jobs that run `sleep SECONDS`. No process from outside the test bed can be seen."""
+    return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", str(seconds)]]
 
 
 class Kubernetes:

@@ -8,6 +8,7 @@ import pytest
 
 from executors.backends.engines import Names
 from executors.protocol import Cause, Phase
+from tests.executors.backends.real.sites import sleepers
 from tests.executors.contract import FOREVER, Contract, variables
 from tests.executors.portal import Executor, Portal
 from tests.support import wait_until
@@ -68,13 +69,15 @@ class TestEngine(Contract):
         assert portal.exited(attempt).signalled
 
     def test_an_outage_of_the_engine_loses_and_doubles_nothing(self, site, portal, executor, job):
-        running = portal.submit("echo ready; sleep 3; echo done; exit 3", **job)
+        running = portal.submit("echo ready; sh -c 'sleep 602; :' 2>/dev/null; echo done; exit 3", **job)
         portal.wait_for_log(running, "ready")
         complaints = executor.output().count("back end is failing")
         site.link.cut()
         try:
             wait_until(lambda: executor.output().count("back end is failing") > complaints, "the outage to be noticed")
             waiting = portal.submit("echo once", **job)
+            (sleeper,) = wait_until(lambda: sleepers(602), "the job's process")
+            sleeper.kill()
             wait_until(lambda: not site.live(), "the job to end unseen")
             portal.wait_for_syncs(2)
             assert portal.ranks[running, 0].phase is not Phase.EXITED

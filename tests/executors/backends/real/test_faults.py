@@ -2,11 +2,11 @@
 
 from contextlib import nullcontext
 
-import psutil
 import pytest
 
 from executors.backends.base import Refused
 from executors.protocol import Cause, Phase, Stop
+from tests.executors.backends.real.sites import sleepers
 from tests.support import wait_until
 
 AWKWARD = [
@@ -61,16 +61,13 @@ def test_a_job_can_have_all_that_its_node_offers_beside_a_system_service(bench):
 
 
 def test_a_kill_reaches_a_process_whose_parent_has_died(bench):
-    def survivors():
-        return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "601"]]
-
     key = bench.ready(bench.launch("(trap '' TERM; echo ready; exec sleep 601); true"))
-    wait_until(survivors, "the child")
+    wait_until(lambda: sleepers(601), "the child")
     for grace in (2, 0):
         bench.backend.stop(key, Stop(signal="TERM", grace=grace))
         bench.backend.observe()
     bench.ended(key)
-    wait_until(lambda: not survivors(), "the child to be killed", seconds=20)
+    wait_until(lambda: not sleepers(601), "the child to be killed")
 
 
 def test_root_and_unknown_accounts_are_refused(bench):
