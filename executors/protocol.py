@@ -194,6 +194,7 @@ class RankOrder(Message, kw_only=True):
 class RepairOrder(Message, kw_only=True):
     id: Id  # Each id runs once, even across a reboot.
     step: str  # One of `NodeReport.repair_steps`.
+    tolerated: list[str] = []  # Codes that the portal only notes, which do not fail the health check after it.
 
 
 class NodeOrder(Message, kw_only=True):

@@ -47,6 +47,7 @@ class Record(Struct, frozen=True, kw_only=True):
     boot: str
     started_at: float
     seen: list[int]
+    tolerated: list[str] = []
     version: int = 1
 
 
@@ -90,6 +91,7 @@ class Repairer:
             boot=boot_id(),
             started_at=time.time(),
             seen=[*(last.seen if last else []), order.id][-REMEMBERED:],
+            tolerated=order.tolerated,
         )
         try:
             self._status.unlink(missing_ok=True)
@@ -122,7 +124,7 @@ class Repairer:
             if step is None:
                 failure = f"This node's configuration has no repair step named {record.step!r}"
             else:
-                failure = self._await_step(record, step) or self._await_health(step)
+                failure = self._await_step(record, step) or self._await_health(record, step)
         except OSError as error:
             failure = f"Lost track of {record.step}: {error}"
         if not self._closed.is_set():
@@ -149,9 +151,9 @@ class Repairer:
             return f"{step.name} did not reboot the node in {step.timeout:g} s"
         return ""
 
-    def _await_health(self, step: Step) -> str:
+    def _await_health(self, record: Record, step: Step) -> str:
         deadline = time.monotonic() + step.settle
-        while findings := self._examine():
+        while findings := [finding for finding in self._examine() if finding.code not in record.tolerated]:
             if time.monotonic() >= deadline or self._closed.wait(min(5, step.settle / 10)):
                 return f"Still unhealthy after {step.name}: " + "; ".join(
                     f"{finding.code}: {finding.detail}" for finding in findings

@@ -9,8 +9,7 @@ from datetime import datetime
 from django.db.models import Exists, OuterRef, Q
 
 from budgets.models import Cluster
-from executors.protocol import NodeOrder, RepairOrder, Report
-from scheduler import drains
+from executors.protocol import NodeOrder, Report
 from scheduler.models import Call, Drain, DrainKind, Executor, Finding, Maintenance, NodeState
 from scheduler.ops import activity, calls, failing, findings, maintenance, repairs
 from scheduler.ops.settings import settings_of
@@ -39,9 +38,7 @@ def node_orders(executor: Executor) -> list[NodeOrder]:
     if set(states.values()) - {NodeState.READY}:
         ours = Drain.objects.filter(node__executor=executor, ended_at=None).exclude(kind=DrainKind.CORDON)
         closed = set(ours.values_list("node__name", flat=True))
-        running = drains.running_repairs().filter(drain__node__executor=executor)
-        rows = running.values_list("drain__node__name", "order", "step")
-        steps = {name: RepairOrder(id=order, step=step) for name, order, step in rows}
+        steps = repairs.orders_for(executor)
     return [NodeOrder(name=name, closed=name in closed, repair=steps.get(name)) for name in states]
 
 

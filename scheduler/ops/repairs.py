@@ -6,9 +6,9 @@ from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet, prefetch_r
 
 from budgets import audit
 from budgets.units import format_duration
-from executors.protocol import RepairReport, RepairState
+from executors.protocol import RepairOrder, RepairReport, RepairState
 from scheduler import drains, wake
-from scheduler.models import Drain, DrainKind, Finding, Node, NodeState, OpsSettings, Repair
+from scheduler.models import Drain, DrainKind, Executor, Finding, Node, NodeState, OpsSettings, Repair, Response
 
 KINDS = (DrainKind.HEALTH, DrainKind.MAINTENANCE)
 LONGEST_DETAIL = 2000
@@ -45,6 +45,16 @@ def take_in(node: Node, report: RepairReport | None, settings: OpsSettings, now:
         _advance(drain, settings, now)
 
 
+def orders_for(executor: Executor) -> dict[str, RepairOrder]:
+    """By node name."""
+    running = drains.running_repairs().filter(drain__node__executor=executor)
+    if not (rows := list(running.values_list("drain__node__name", "order", "step"))):
+        return {}
+    noted = Finding.objects.filter(node__executor=executor, cleared_at=None, response=Response.NOTE)
+    tolerated = sorted(set(noted.values_list("code", flat=True)))
+    return {name: RepairOrder(id=order, step=step, tolerated=tolerated) for name, order, step in rows}
+
+
 def automatic() -> QuerySet[Drain]:
     """The open drains that end without a person."""
     return Drain.objects.filter(Q(kind=DrainKind.HEALTH) | Q(maintenance__step__gt=""), ended_at=None)
@@ -53,6 +63,7 @@ def automatic() -> QuerySet[Drain]:
 def _with_history(chosen: QuerySet[Drain], settings: OpsSettings) -> list[Drain]:
     """Reads all that `_advance` weighs, so that a node which only waits, perhaps for hours, costs a cycle no query."""
     standing = Finding.objects.filter(Q(event=True) | Q(cleared_at=None), drain=OuterRef("pk"))
+    standing = standing.exclude(response=Response.NOTE)
     by_hand = Drain.objects.filter(node=OuterRef("node"), ended_at=None).exclude(pk__in=automatic())
     found = chosen.annotate(fault_stands=Exists(standing), out_by_hand=Exists(by_hand))
     in_hand = list(found.select_related("node", "maintenance"))

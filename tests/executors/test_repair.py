@@ -81,3 +81,11 @@ def test_a_step_that_cannot_be_recorded_is_not_run(tmp_path):
         (tmp_path / "state/health/a/repair.new").mkdir()
         site.order(1, "mend")
         assert (site.repaired().state, runs(tmp_path)) == ("failed", [])
+
+
+def test_a_condition_that_the_portal_only_notes_fails_no_step(tmp_path):
+    (tmp_path / "sick").touch()
+    with Site(tmp_path, SICK + step("true")) as site:
+        site.order(1, "mend", tolerated=["check:sick"])
+        assert site.repaired().state == "healthy"
+        site.shows("check:sick")

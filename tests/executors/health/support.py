@@ -41,8 +41,8 @@ class Site:
 
         return wait_until(report, f"the findings {codes}")
 
-    def order(self, number, step):
-        self.health.synced([], [NodeOrder(name="a", repair=RepairOrder(id=number, step=step))])
+    def order(self, number, step, **fields):
+        self.health.synced([], [NodeOrder(name="a", repair=RepairOrder(id=number, step=step, **fields))])
 
     def repaired(self):
         wait_until(lambda: self.report().repair.state != RepairState.RUNNING, "the repair to end")

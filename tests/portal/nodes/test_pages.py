@@ -10,6 +10,7 @@ from tests.scheduler.ops.support import configure, fall_sick, node_of, repair_fa
 
 OPEN = ["/nodes/", "/nodes/named/n1/", "/nodes/named/n2/", "/nodes/maintenance/", "/nodes/history/"]
 CLOSED = ["/nodes/preview/?hosts=n[1-2]", "/nodes/health/", "/nodes/executors/"]
+WITH_A_TOKEN = ["/metrics", *(f"/api/v1/{each}/" for each in ("nodes", "outages", "executors", "findings"))]
 MARKUP = "<script>alert(1)</script>"
 
 
@@ -147,9 +148,9 @@ def test_queries_do_not_grow_with_nodes_jobs_or_outages(lab, ops):
             fall_sick(lab, name, "disk_full", steps=[])
         drains.drain(lab.operator, lab.node(names[0]), "Fan")
         counts = {}
-        for route in [*OPEN, *CLOSED, "/api/v1/nodes/", "/api/v1/outages/", "/api/v1/executors/", "/api/v1/findings/"]:
+        for route in [*OPEN, *CLOSED, *WITH_A_TOKEN]:
             with CaptureQueriesContext(connection) as queries:
-                assert (api if "api" in route else ops).get(route).status_code == 200
+                assert (api if route in WITH_A_TOKEN else ops).get(route).status_code == 200
             counts[route] = len(queries)
         return counts
 

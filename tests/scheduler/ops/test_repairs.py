@@ -164,3 +164,14 @@ def test_nodes_that_only_wait_cost_a_cycle_no_query_each(lab):
             loop.review(lab.cluster, START, START)
         counts.append(len(queries))
     assert (sorted(states(lab)), len(set(counts))) == (["drained"] * 3 + ["draining"] * 3, 1)
+
+
+def test_noting_a_bad_check_returns_its_draining_node_and_spoils_no_later_repair(lab):
+    node = node_of(running(lab))
+    fall_sick(lab, node, "check:new")
+    assert lab.node(node).state == "draining"
+    configure(lab, responses={"check:new": "note"})
+    lab.settle()
+    assert lab.node(node).state == "ready"
+    fall_sick(lab, node, "check:new", "ecc")
+    assert ordered(lab, node).tolerated == ["check:new"]
