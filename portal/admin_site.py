@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from csp.constants import SELF, UNSAFE_EVAL, UNSAFE_INLINE
@@ -12,9 +12,18 @@ from django.urls import reverse
 from django.utils.decorators import method_decorator
 from unfold.sites import UnfoldAdminSite
 
+_APPS = ("budgets", "scheduler")
+
 
 class AdminSite(UnfoldAdminSite):  # type: ignore[misc]
     """Open to admins and to managers, who sign in through the portal's own page."""
+
+    def register(self, models: Any, *args: Any, **kwargs: Any) -> None:
+        """Only our own. Libraries register theirs unasked, and their pages would go around the services."""
+        ours = [
+            model for model in (models if isinstance(models, Iterable) else [models]) if model._meta.app_label in _APPS
+        ]
+        super().register(ours, *args, **kwargs)
 
     def has_permission(self, request: HttpRequest) -> bool:
         return bool(getattr(request.user, "may_administer", False))

@@ -1,7 +1,6 @@
 from django import forms
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
-from django.contrib.auth.models import Group
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from unfold import forms as unfold_forms
@@ -11,8 +10,6 @@ from budgets import accounts, lockout
 from budgets.models import Identity, User
 from portal.admin.base import ReasonedAdmin, changes_in, why
 from portal.web.context import actor
-
-admin.site.unregister(Group)  # Roles come from budgets.
 
 
 class UserChangeForm(unfold_forms.UserChangeForm):  # type: ignore[misc]
