@@ -2,11 +2,9 @@
 
 from collections import Counter
 
-from hypothesis import given
-
 from scheduler.engine import Cause, NodeState, Queue, Wait
 from scheduler.simulation.workload import Outcome
-from tests.scheduler.promises.worlds import GRACE, HORIZON, LONGEST_MINIMUM, MODES, watch, worlds
+from tests.scheduler.promises.worlds import GRACE, HORIZON, LONGEST_MINIMUM, promise, watch
 
 
 def in_maintenance(node, start, end=None):
@@ -78,7 +76,7 @@ def starts_by(job, moment, deadline, moments, workload):
     return withdrawn or deadline >= HORIZON
 
 
-@given(worlds())
+@promise()
 def test_no_gpu_is_held_twice_and_a_gang_is_whole(world):
     for moment in watch(*world)[0]:
         slots = [slot for _, placement in moment.held for slot in placement]
@@ -93,7 +91,7 @@ def test_no_gpu_is_held_twice_and_a_gang_is_whole(world):
         assert all(slot.node in ready for start in moment.plan.starts for slot in start.placement)
 
 
-@given(worlds())
+@promise()
 def test_no_job_is_stopped_inside_its_minimum_runtime(world):
     moments, runs = watch(*world)
     for moment in moments:
@@ -104,7 +102,7 @@ def test_no_job_is_stopped_inside_its_minimum_runtime(world):
         assert run.outcome not in (Outcome.PREEMPTED, Outcome.DRAINED) or run.end - run.start >= minimums[run.job]
 
 
-@given(worlds())
+@promise()
 def test_every_eviction_lets_a_named_job_start_or_a_node_drain(world):
     moments, _ = watch(*world)
     for moment in moments:
@@ -117,7 +115,7 @@ def test_every_eviction_lets_a_named_job_start_or_a_node_drain(world):
                 assert starts_by(stop.for_job, moment, moment.now + GRACE, moments, world[0])
 
 
-@given(worlds())
+@promise()
 def test_gpus_idle_only_for_a_claim_a_cap_a_set_aside_or_a_drain(world):
     policy = world[1]
     for moment in watch(*world)[0]:
@@ -126,7 +124,7 @@ def test_gpus_idle_only_for_a_claim_a_cap_a_set_aside_or_a_drain(world):
             assert not fits(job.shape, open_to(job, moment, policy), taken) or caps_broken(job, moment, policy)
 
 
-@given(worlds())
+@promise()
 def test_a_claim_is_kept(world):
     moments, _ = watch(*world)
     for moment in moments:
@@ -134,7 +132,7 @@ def test_a_claim_is_kept(world):
             assert starts_by(claim.job, moment, max(claim.at, moment.now) + GRACE, moments, world[0])
 
 
-@given(worlds(modes=(*MODES, {"preemption": False}, {"preemption": False, "preemptions_paused": True})))
+@promise({"preemption": False}, {"preemption": False, "preemptions_paused": True})
 def test_a_draining_node_empties_by_itself_in_every_mode(world):
     workload, policy = world
     _, runs = watch(workload, policy)
@@ -142,9 +140,15 @@ def test_a_draining_node_empties_by_itself_in_every_mode(world):
     for node, at in closings:
         caught = [run.end for run in runs if node in run.nodes and run.start <= at < run.end]
         assert max(caught, default=at) <= at + LONGEST_MINIMUM + GRACE
+    # Planned maintenance is known beforehand, so only a service's replicas may outstay its start.
+    services = {each.job.id for each in workload.submissions if each.job.queue == Queue.SERVICE}
+    for node in workload.nodes:
+        for window in node.maintenance:
+            inside = [run for run in runs if node.name in run.nodes and run.start < window.end]
+            assert all(run.end <= window.start + GRACE or run.job in services for run in inside)
 
 
-@given(worlds(modes=(*MODES, {"starts_paused": True})))
+@promise({"starts_paused": True})
 def test_every_waiting_job_has_a_true_reason(world):
     policy = world[1]
     for moment in watch(*world, explain=True)[0]:
@@ -158,7 +162,7 @@ def test_every_waiting_job_has_a_true_reason(world):
 
 def is_true(code, job, moment, policy):
     claim, held = moment.claims.get(job.id), [placement for _, placement in moment.held]
-    usable = open_to(job, moment, policy)
+    usable, claimed = open_to(job, moment, policy), [each.placement for each in moment.claims.values()]
     fits_idle, could_fit = fits(job.shape, usable, held), fits(job.shape, usable, [])
     match code:
         case Wait.CLAIMED | Wait.MAKING_ROOM:
@@ -169,17 +173,24 @@ def is_true(code, job, moment, policy):
             return policy.starts_paused or (policy.preemptions_paused and not fits_idle)
         case Wait.NO_NODES:
             return not could_fit
+        case Wait.RESERVED if fits_idle:
+            return not fits(job.shape, usable, held + claimed)
         case Wait.RESERVED:
-            return moment.claims if fits_idle else fits(job.shape, in_service(moment), held)
+            return fits(job.shape, in_service(moment), held)
         case Wait.NO_IDLE:
             return not job.min_runtime and not fits_idle
-        case Wait.PROTECTED:
-            attempts = moment.snapshot.attempts
-            safe = [a for a in attempts if a.protected_until > moment.now or a.job.queue == Queue.SERVICE or a.stopping]
-            return (
-                could_fit
-                and not fits_idle
-                and (safe or moment.plan.starts or moment.plan.stops or moment.claims or not policy.preemption)
-            )
-        case Wait.OVER_SHARE:
+        case Wait.PROTECTED if policy.preemption:
+            return could_fit and not fits_idle and not fits(job.shape, usable, untouchable(moment) + claimed)
+        case Wait.PROTECTED | Wait.OVER_SHARE:
             return could_fit and not fits_idle
+
+
+def untouchable(moment):
+    """The placements of all jobs but those that are ripe and have not been told to stop."""
+    stopped = {stop.attempt for stop in moment.plan.stops}
+    ripe = {
+        each.job.id
+        for each in moment.snapshot.attempts
+        if each.started_at + each.job.min_runtime <= moment.now and not each.stopping and each.id not in stopped
+    }
+    return [placement for job, placement in moment.held if job.id not in ripe or job.queue == Queue.SERVICE]

@@ -1,7 +1,11 @@
-"""Random trees, nodes, jobs and faults, and a record of everything that the engine saw and said while replaying them."""
+"""Random trees, nodes, jobs and faults, and a record of all that the engine saw and said while replaying them."""
 
+import dataclasses
+import os
 from dataclasses import dataclass
+from functools import wraps
 
+from hypothesis import Phase, Verbosity, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -9,6 +13,7 @@ from budgets.errors import Invalid
 from budgets.units import DAY, HOUR, MINUTE
 from scheduler.engine import (
     Backlog,
+    Board,
     Budget,
     Gpu,
     Job,
@@ -25,6 +30,7 @@ from scheduler.engine import (
 from scheduler.simulation.replay import replay
 from scheduler.simulation.workload import Fault, FaultKind, Submission, Workload
 
+EXAMPLES = int(os.environ.get("PROMISE_EXAMPLES", 40))
 HORIZON = DAY
 LONGEST_MINIMUM = 4 * HOUR
 GRACE = 20  # The simulated world's time to stop, so that every job uses all of its grace.
@@ -89,10 +95,10 @@ def trees(draw):
 
 
 @st.composite
-def worlds(draw, modes=tuple(MODES)):
+def worlds(draw, modes):
     """A workload and a policy."""
-    settings = {"longest_min_runtime": LONGEST_MINIMUM, "default_grace": GRACE, "review_interval": HOUR}
-    policy = Policy(**settings, **draw(pick(*modes)))
+    constants = {"longest_min_runtime": LONGEST_MINIMUM, "default_grace": GRACE, "review_interval": HOUR}
+    policy = Policy(**constants, **draw(pick(*modes)))
     nodes = tuple(replace(node, name=f"n{n}") for n, node in enumerate(draw(st.lists(NODES, min_size=1, max_size=5))))
     budgets = draw(trees())
     projects = pick(*sorted({budget.id for budget in budgets} - {budget.parent for budget in budgets}))
@@ -119,6 +125,45 @@ def _acceptable(job, nodes, policy):
     if job.queue != Queue.BATCH:
         return replace(job, time_limit=2 * HOUR, min_runtime=min(job.min_runtime, 2 * HOUR))
     return job if policy.preemption else replace(job, time_limit=5 * HOUR)
+
+
+def promise(*more_modes):
+    """Check a function of a world on random ones. A failure is reported with only the jobs and faults that it needs.
+
+    Hypothesis's own shrinking replays thousands of worlds, which takes many minutes.
+    """
+
+    def decorate(check):
+        @settings(max_examples=EXAMPLES, phases=[Phase.generate], verbosity=Verbosity.quiet)
+        @given(worlds((*MODES, *more_modes)))
+        @wraps(check)
+        def test(world):
+            if _fails(check, world):
+                world = _smallest(check, *world)
+                print(*world[0].nodes, *world[0].budgets, *world[0].submissions, *world[0].faults, sep="\n")
+                print(world[1].overrides())
+                check(world)
+
+        return test
+
+    return decorate
+
+
+def _fails(check, world):
+    try:
+        check(world)
+    except Exception:
+        return True
+    return False
+
+
+def _smallest(check, workload, policy):
+    for part in ("submissions", "faults"):
+        for each in reversed(getattr(workload, part)):
+            rest = tuple(other for other in getattr(workload, part) if other is not each)
+            if _fails(check, (smaller := dataclasses.replace(workload, **{part: rest}), policy)):
+                workload = smaller
+    return workload, policy
 
 
 @dataclass
@@ -149,10 +194,10 @@ class Moment:
 
 def watch(workload, policy, explain=False):
     """Every cycle of the replay, and its runs."""
-    moments = []
+    moments, board = [], Board()
 
     def planner(snapshot, policy, now):
-        decided = plan(snapshot, policy, now)
+        decided = plan(snapshot, policy, now, board)
         kept = replace(snapshot, waiting=Backlog(snapshot.waiting))
         moments.append(Moment(now, kept, decided, decided.explain() if explain else {}))
         return decided
