@@ -11,11 +11,11 @@ import typer
 from portal.cli.client import Client, Problem, login_file, read_login, save_login
 from portal.cli.output import AsJson, moment, note, plain, print_json, print_table
 
-SecretName = Annotated[str, typer.Argument(help="Also the variable's name in a job, such as HF_TOKEN.")]
+SecretName = Annotated[str, typer.Argument(metavar="NAME", help="Also the variable's name in a job, such as HF_TOKEN.")]
 
 
 def login(
-    url: Annotated[str | None, typer.Argument(help="The portal's address. Default: the last one.")] = None,
+    url: Annotated[str | None, typer.Argument(metavar="URL", help="The portal's. Default: the last one.")] = None,
     user: Annotated[str | None, typer.Option("--user", "-u", help="Default: ask.")] = None,
     token: Annotated[bool, typer.Option("--token", help="Paste a token from the account page instead.")] = False,
 ) -> None:

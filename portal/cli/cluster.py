@@ -13,7 +13,7 @@ from portal.cli.output import AsJson, plain, print_json, print_table
 Cluster = Annotated[
     str | None, typer.Option("--cluster", "-c", help="Default: every one.", autocompletion=completion.clusters)
 ]
-Nodes = Annotated[list[str], typer.Argument(metavar="NODE...", autocompletion=completion.nodes)]
+Nodes = Annotated[list[str], typer.Argument(metavar="NODE", autocompletion=completion.nodes)]
 
 
 def budget(cluster: Cluster = None, as_json: AsJson = False) -> None:

@@ -17,11 +17,15 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 Result = TypeVar("Result")
 
 
+class Ended(Problem):
+    """The job was over before it was seen running."""
+
+
 def until_running(client: Client, job_id: int) -> Json:
     for job in _narrated(watch(client, f"jobs/{job_id}/")):
         if job["state"] == "running":
             return job
-    raise Problem(_ending(job))
+    raise Ended(_ending(job))
 
 
 def until_ended(client: Client, reference: str, timeout: float | None = None) -> int:

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,10 @@ _SPELLINGS = {"memory": "memory_mb", "cluster": "clusters", "hold": "held"}  # A
 _KEYS = {*FLAGS, *_SPELLINGS, "command", "may_overlap"}
 _LISTS = {"clusters", "secrets", "mounts", "after_success", "after_failure", "after_any"}
 _MAPPINGS = {"env", "labels"}
+_PLAINLY = {
+    "character '\\t'": "YAML is indented with spaces, and this line has a tab",
+    "mapping values are not allowed": 'check the indentation, and put quotes around a value that holds ": "',
+}
 
 
 def read(path: Path, arguments: list[str]) -> tuple[Json, list[str]]:
@@ -72,10 +77,12 @@ def _from_yaml(text: str, path: Path) -> Json:
         return Problem(f"{path}, line {node.start_mark.line + 1}: {cause}")
 
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
+        root = yaml.compose(_unpasted(text), yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Problem(f"{path}, line {line}: {', '.join(filter(None, [error.context, error.problem]))}") from None
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        cause = next((words for sign, words in _PLAINLY.items() if sign in cause), cause)
+        raise Problem(f"{path}, line {line}: {cause}") from None
     except (yaml.YAMLError, RecursionError):
         raise Problem(f"{path} is not YAML") from None
     if not isinstance(root, yaml.MappingNode):
@@ -98,6 +105,14 @@ def _from_yaml(text: str, path: Path) -> Json:
     if "workdir" in fields and "image" not in fields:
         fields["workdir"] = str(path.absolute().parent / os.path.expanduser(fields["workdir"]))  # noqa: PTH111
     return fields
+
+
+def _unpasted(text: str) -> str:
+    """Without what a copy from a web page brings: code fences, and no-break spaces before a key or a value."""
+    text = re.sub(r"^```\w* *$", "", text, flags=re.MULTILINE)
+    return re.sub(
+        r"^[ \xa0-]*+(?:[\w-]+:[ \xa0]*)?", lambda lead: lead[0].replace("\xa0", " "), text, flags=re.MULTILINE
+    )
 
 
 def _expected(name: str) -> str:

@@ -12,37 +12,39 @@ from portal.cli.client import Client, Json, Problem, Unreachable
 from portal.cli.output import AsJson, duration, moment, note, print_facts, print_json, print_table, relative
 
 
-def _ids(metavar: str, words: str = "") -> Any:
+def _ids(words: str = "") -> Any:
     words = f"A job, such as 12, or a sweep or a service, such as g12. {words}".strip()
-    return typer.Argument(metavar=metavar, help=words, autocompletion=completion.jobs, show_default=False)
+    return typer.Argument(metavar="ID", help=words, autocompletion=completion.jobs, show_default=False)
 
 
 def _only(words: str, offers: Callable[[], Any], *names: str) -> Any:
-    return typer.Option(*names, help=f"Only those {words}.", autocompletion=offers)
+    return typer.Option(*names, metavar="NAME", help=f"Only those {words}.", autocompletion=offers)
 
 
-Id = Annotated[str, _ids("ID")]
-Ids = Annotated[list[str], _ids("ID...")]
-IdOrLatest = Annotated[str | None, _ids("[ID]", "Default: your latest.")]
-Reason = Annotated[str, typer.Option(help="Shown with the job.", show_default=False)]
+Id = Annotated[str, _ids()]
+Ids = Annotated[list[str], _ids()]
+IdOrLatest = Annotated[str | None, _ids("Default: your latest.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Shown with the job.", show_default=False)]
 States = Annotated[list[str] | None, _only("in this state; repeatable", completion.states, "--state")]
 Project = Annotated[str | None, _only("of this project", completion.projects, "--project", "-p")]
 Cluster = Annotated[str | None, _only("on this cluster", completion.clusters, "--cluster", "-c")]
-Name = Annotated[str | None, typer.Option("--name", "-n", help="Only those of this name.")]
+Name = Annotated[str | None, typer.Option("--name", "-n", metavar="TEXT", help="Only those of this name.")]
 
 TIMED_OUT = 124  # As timeout(1) exits.
 
 
 def ls(
-    group: Annotated[str | None, typer.Argument(metavar="[GROUP]", help="List this sweep's jobs.")] = None,
+    group: Annotated[str | None, typer.Argument(metavar="GROUP", help="List this sweep's jobs.")] = None,
     ended: Annotated[bool, typer.Option("--all", "-a", help="Ended jobs too.")] = False,
     everyone: Annotated[bool, typer.Option("--everyone", "-e", help="All that you can see, not only yours.")] = False,
-    user: Annotated[str | None, typer.Option("--user", "-u", help="This user's, instead of yours.")] = None,
+    user: Annotated[
+        str | None, typer.Option("--user", "-u", metavar="NAME", help="This user's, instead of yours.")
+    ] = None,
     states: States = None,
     project: Project = None,
     cluster: Cluster = None,
     name: Name = None,
-    limit: Annotated[int, typer.Option(min=1, help="The most rows to show.")] = 100,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most rows to show.")] = 100,
     as_json: AsJson = False,
 ) -> None:
     """List your waiting and running jobs, newest first."""
@@ -57,7 +59,7 @@ def ls(
         print_json(jobs[:limit])
     elif jobs or not sys.stdout.isatty():
         header = ["ID", "NAME", "STATE", "PROJECT", "USER", "GPUS", "SUBMITTED", "NOW"]
-        print_table(header, [_row(job, folded=not group) for job in jobs[:limit]])
+        print_table(header, [_row(job, folded=not group) for job in jobs[:limit]], minor=() if everyone else ("USER",))
     else:
         note("no such jobs" if ended or states else "nothing is waiting or running: -a shows ended jobs too")
     if len(jobs) > limit:
@@ -80,8 +82,8 @@ def show(reference: IdOrLatest = None, as_json: AsJson = False) -> None:
 def logs(
     reference: IdOrLatest = None,
     follow_it: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")] = False,
-    attempt: Annotated[int | None, typer.Option(min=1, help="Only this attempt, from 1.")] = None,
-    rank: Annotated[int | None, typer.Option(min=0, help="Only this node's, from 0.")] = None,
+    attempt: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only this attempt, from 1.")] = None,
+    rank: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this node's, from 0.")] = None,
 ) -> None:
     """Print a job's output."""
     client = Client.connect()
@@ -95,7 +97,7 @@ def logs(
 
 
 def wait(
-    references: Annotated[list[str] | None, _ids("[ID]...", "Default: your latest.")] = None,
+    references: Annotated[list[str] | None, _ids("Default: your latest.")] = None,
     timeout: Annotated[str | None, typer.Option(metavar="TIME", help="For each; then exit with 124.")] = None,
 ) -> None:
     """Wait for jobs to end, and exit with the first failure's code."""
@@ -113,7 +115,7 @@ def wait(
 
 
 def cancel(
-    references: Annotated[list[str] | None, _ids("[ID]...")] = None,
+    references: Annotated[list[str] | None, _ids()] = None,
     states: States = None,
     project: Project = None,
     cluster: Cluster = None,
@@ -166,7 +168,8 @@ def _change(references: Sequence[str], action: str, body: Json) -> None:
 
 
 def _row(job: Json, folded: bool) -> list[object]:
-    reference, name, state, now = job["id"], status.title(job), job["state"], status.standing(job)
+    describe = status.in_brief if sys.stdout.isatty() else status.standing
+    reference, name, state, now = job["id"], status.title(job), job["state"], describe(job)
     if job["group"] and folded:
         reference, state, now = status.reference_of(job), job["group"]["kind"], status.tally(job["group"])
     elif job["group"]:

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -42,7 +42,8 @@ def print_facts(facts: Mapping[str, object]) -> None:
         typer.echo(f"{name + ':':{width}}{plain(value)}")
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], minor: Container[str] = ()) -> None:
+    """A terminal leaves out the `minor` columns. A pipe gets them all, so that a script can count on their order."""
     lines = [[plain(cell) for cell in row] for row in rows]
     if not sys.stdout.isatty():
         typer.echo("\n".join("\t".join(line) for line in [header, *lines]))
@@ -50,10 +51,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     from rich import console, table, text  # noqa: PLC0415 (it would double the time that a command takes to start)
 
     grid = table.Table(box=None, pad_edge=False)
-    for title in header:
+    for title in (title for title in header if title not in minor):
         grid.add_column(title, no_wrap=title not in ("NAME", header[-1]), overflow="fold")
     for line in lines:
-        cells = zip(header, line, strict=True)
+        cells = ((title, cell) for title, cell in zip(header, line, strict=True) if title not in minor)
         grid.add_row(*(text.Text(cell, _COLOURS.get(cell, "") if title == "STATE" else "") for title, cell in cells))
     console.Console().print(grid)
 

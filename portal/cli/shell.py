@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from executors.supervisor.spec import SHELL
-from portal.cli import follow
+from portal.cli import follow, status
 from portal.cli.client import Client, Json, Problem
 from portal.cli.options import command_from, complete, takes_job_options
 from portal.cli.output import note
@@ -17,7 +17,7 @@ from portal.cli.output import note
 @takes_job_options
 def shell(
     options: Json,
-    command: Annotated[list[str] | None, typer.Argument(help="Run this instead of a shell.")] = None,
+    command: Annotated[list[str] | None, typer.Argument(metavar="COMMAND", help="Run this instead of a shell.")] = None,
     job: Annotated[int | None, typer.Option("--job", "-j", metavar="ID", help="Enter a job of yours.")] = None,
     rank: Annotated[int, typer.Option(metavar="N", min=0, help="Which of its nodes.")] = 0,
     forward: Annotated[
@@ -60,6 +60,8 @@ def _start(client: Client, options: Json, command: list[str] | None) -> Json:
     job_id = int(client.post("jobs/", body)["id"])
     try:
         return follow.until_running(client, job_id)
+    except follow.Ended:
+        raise typer.Exit(status.exit_code(follow.stream(client, job_id))) from None  # Its log is all there is to see.
     except KeyboardInterrupt:
         client.post(f"jobs/{job_id}/cancel/")
         note(f"job {job_id} is cancelled")

@@ -33,13 +33,15 @@ def command_line(job: Json) -> str:
 def title(job: Json) -> str:
     """Its name, or else the start of its command."""
     text = job["name"] or command_line(job)
-    return text if job["name"] or len(text) <= 40 else f"{text[:39]}…"
+    return text if job["name"] or len(text) <= 28 else f"{text[:27]}…"
 
 
 def standing(job: Json) -> str:
     if job["state"] in WAITING:
         place = job["place"] and f"Number {job['place']} in the queue."
         return " ".join(filter(None, [place, job["reason"], job["forecast"] and _start(job["forecast"])]))
+    if job["state"] == "succeeded":
+        return f"Finished {relative(job['ended_at'])}."
     if job["state"] != "running":
         return str(job["reason"])
     where = f"On {', '.join(job['attempts'][-1]['nodes'])}"
@@ -50,6 +52,13 @@ def standing(job: Json) -> str:
     if (left := seconds_until(job["protected_until"])) > 0:
         return f"{where}, protected for another {duration(left)}."
     return f"{where}; its protection ended {relative(job['protected_until'])}."
+
+
+def in_brief(job: Json) -> str:
+    """For a row of a table: a job that has a place needs little more than its start."""
+    if job["place"] and job["forecast"] and job["forecast"]["kind"] != "none":
+        return f"Number {job['place']}; starts {job['forecast']['words']}."
+    return standing(job if job["place"] else job | {"forecast": None})
 
 
 def _start(forecast: Json) -> str:

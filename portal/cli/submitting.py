@@ -19,7 +19,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Check it and show the e
 @takes_job_options
 def run(
     options: Json,
-    command: Annotated[list[str], typer.Argument(help="A program and its arguments, or one string for the shell.")],
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND", help="A program, or one string for the shell.")],
     wait: Wait = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
@@ -34,8 +34,8 @@ def run(
 @takes_job_options
 def submit(
     options: Json,
-    file: Annotated[Path, typer.Argument(help="A YAML job file, or a script with #SBATCH lines.")],
-    arguments: Annotated[list[str] | None, typer.Argument(help="For the script.")] = None,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A YAML job file, or a script with #SBATCH lines.")],
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="ARGUMENT", help="For the script.")] = None,
     wait: Wait = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,

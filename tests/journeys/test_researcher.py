@@ -75,6 +75,10 @@ def test_submit_wait_read_the_log_and_cancel_in_a_browser(portal, api, page, tmp
     page.get_by_role("button", name="Cancel").click()
     heading.filter(has_text="cancelled").wait_for()
     assert lead.inner_text() == "Cancelled by admin."
+    page.get_by_role("link", name="My work").click()
+    page.get_by_label("Search").fill("first")
+    page.locator(f"#job-{blocker}").wait_for(state="detached")
+    assert page.locator("td.name").all_inner_texts() == [f"{blocker + 1} <i>first</i>"]
     assert [node["free_gpus"] for node in api.read("nodes/")["results"]] == [8, 8]
 
 

@@ -1,6 +1,6 @@
 """What belongs to the caller: their login, their projects and their secrets."""
 
-from django.contrib.auth import authenticate
+from django.contrib.auth import authenticate, user_logged_in
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, viewsets
@@ -39,6 +39,7 @@ class Login(APIView):
         user = authenticate(request._request, username=given["username"], password=given["password"])
         if not isinstance(user, User):
             raise Forbidden("wrong user name or password; with single sign-on, use `fairhour login --token`")
+        user_logged_in.send(User, request=request._request, user=user)  # It resets the count of wrong passwords.
         token, secret = tokens.issue_token(user, given["name"][:100])
         return Response(NewToken({"token": secret, "expires_at": token.expires_at}).data, status=201)
 

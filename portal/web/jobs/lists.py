@@ -45,7 +45,8 @@ class Filters(forms.Form):
         if search:
             number = search.removeprefix("g")
             by_id = Q(pk=int(number)) | Q(group=int(number)) if number.isdecimal() and len(number) < 19 else Q()
-            jobs = jobs.filter(Q(name__icontains=search) | Q(user__username=search) | by_id)
+            by_command = Q(name="") & (Q(command__icontains=search) | Q(group__first__command__icontains=search))
+            jobs = jobs.filter(Q(name__icontains=search) | by_command | Q(user__username=search) | by_id)
         if path:
             jobs = jobs.filter(Q(project__path=path) | Q(project__path__startswith=f"{path}/"))
         return jobs.filter(state__in=STATES[state]) if state else jobs

@@ -40,7 +40,7 @@ class SubmitForm(forms.Form):
     name = forms.CharField(required=False)
     command = forms.CharField(
         widget=forms.Textarea(attrs={"rows": 3, "placeholder": "python train.py", "spellcheck": "false"}),
-        help_text="Run by the shell, once on each node.",
+        help_text="Run by /bin/sh, once on each node.",
     )
     gpus = forms.IntegerField(label="GPUs per node", initial=1, min_value=0)
     nodes = forms.IntegerField(initial=1, min_value=1)
@@ -72,7 +72,7 @@ class SubmitForm(forms.Form):
     def __init__(self, user: User, data: Any, preset: dict[str, Any], source: Job | None) -> None:
         """A clone keeps what the form does not show, such as the original's environment."""
         self.source = source
-        self.base = request_of(user, source) if source else JobRequest(project=str(user.default_project), command="")
+        self.base = request_of(user, source) if source else JobRequest(project=_usual_project(user), command="")
         shown = {"env": None, "command": command_line(self.base.command), "cluster": source and source.cluster.name}
         defaults = {name: None for name in ("priority", "retries") if not getattr(self.base, name)}
         super().__init__(data, initial=asdict(self.base) | shown | defaults | preset)
@@ -100,6 +100,10 @@ class SubmitForm(forms.Form):
             name: getattr(blank, name) if each in (None, "") else each for name, each in self.cleaned_data.items()
         }
         return replace(self.base, **values | {"clusters": [], "env": self.base.env | values["env"]})
+
+
+def _usual_project(user: User) -> str:
+    return str(user.default_project or user.jobs.values_list("project__path", flat=True).first() or "")
 
 
 def submit(request: HttpRequest) -> HttpResponse:

@@ -37,6 +37,7 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
         "timeline": life,
         "lanes": [(attempt, bars, attempt and busy.get(attempt.pk)) for attempt, bars in life.lanes],
         "shown": shown,
+        "only_tail": shown and shown.log_size > LOG_TAIL,
         "curve": activity.curve(shown.attempt) if shown and shown.attempt_id in busy else [],
     }
     return render(request, "jobs/detail.html", context)

@@ -88,6 +88,16 @@ def test_wait_streams_every_attempt_and_exits_with_the_jobs_code(lab, fairhour, 
     assert "exited with code 7" in done.err
 
 
+def test_a_shell_whose_command_is_over_at_once_shows_its_output(lab, fairhour, monkeypatch):
+    def run_and_end():
+        lab.settle()
+        lab.executor_of(job := Job.objects.get()).write(job, b"no such env\n")
+        lab.finish(job, 2)
+
+    between_polls(monkeypatch, run_and_end)
+    assert fairhour("shell", "./notebook.sh")[:2] == (2, "no such env\n")
+
+
 def test_following_a_gang_labels_whole_lines_by_rank(lab, fairhour, monkeypatch):
     job = lab.submit(nodes=2)
     lab.settle()
@@ -122,6 +132,18 @@ def test_ls_is_plain_when_piped_and_shows_a_sweep_as_one_row(lab, fairhour):
     assert len(fairhour("ls", "--everyone").out.splitlines()) == 4
     assert len(json.loads(fairhour("ls", f"g{sweep.pk}", "--state", "running", "--json").out)) == 2
     assert "98 queued" in fairhour("show", f"g{sweep.pk}").out
+
+
+def test_on_a_terminal_ls_fits_a_waiting_job_on_one_line(lab, fairhour, monkeypatch):
+    lab.submit(lab.rival, gpus=8, min_runtime=1800, array="0-1")
+    lab.settle()
+    job = lab.submit(gpus=8, command=["python", "train.py"])
+    lab.settle()
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "100")
+    header, row = re.sub(r"\x1b\[[0-9;]*m", "", fairhour("ls").out).splitlines()
+    assert header.split() == ["ID", "NAME", "STATE", "PROJECT", "GPUS", "SUBMITTED", "NOW"]
+    assert re.fullmatch(rf"{job.pk} +python train.py +queued .* Number 1; starts within 3\dm. *", row)
 
 
 def test_show_gives_the_place_the_reason_and_a_firm_time_for_a_job_with_a_claim(lab, fairhour):

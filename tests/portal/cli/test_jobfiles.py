@@ -4,6 +4,7 @@ import pytest
 
 from portal.cli import jobfile
 from portal.cli.client import Problem
+from tests.support import ROOT
 
 YAML = "# Größe\nname: größe\ncommand: |\n  cd run\n  python train.py\ncluster: main\nafter-success: [3, g4]\n"
 SCRIPT = "#!/bin/bash\n#SBATCH --job-name=größe\n#SBATCH --gpus=2\n\necho done\n"
@@ -26,6 +27,16 @@ def test_a_file_reads_the_same_however_it_was_saved(read, text, name, encoding, 
     assert read(text.replace("\n", line_end).encode(encoding), name) == clean
 
 
+def test_yaml_that_was_pasted_from_a_web_page_reads_the_same(read):
+    pasted = YAML.replace(": ", ":\xa0").replace("\n  ", "\n\xa0\xa0")
+    assert read(f"```yaml\n{pasted}```\n", "job.yaml") == read(YAML, "job.yaml")
+
+
+def test_the_examples_are_read_without_a_remark():
+    files = [*(ROOT / "examples").glob("*.yaml"), ROOT / "examples" / "train.sbatch"]
+    assert [jobfile.read(path, [])[1] for path in files] == [[]] * 3
+
+
 def test_yaml_takes_the_flags_spellings_and_a_directory_relative_to_the_file(read, tmp_path):
     assert read(YAML + "memory: 64G\nworkdir: run\narray: [1, 5]\nimage:\n", "job.yml")[0] == {
         "name": "größe",
@@ -46,7 +57,8 @@ def test_yaml_takes_the_flags_spellings_and_a_directory_relative_to_the_file(rea
         ("command: x\nenv: A=1\n", "line 2: env takes indented lines"),
         ("command: x\ngpus: [1]\n", "line 2: gpus takes a single value"),
         ("command: &a [*a]\n", "line 1: command takes"),
-        ("command: x\n\tgpus: 1\n", "line 2: "),
+        ("command: x\n\tgpus: 1\n", "line 2: YAML is indented with spaces"),
+        ("command: echo loss: 1\n", "line 1: check the indentation, and put quotes around"),
         ("command: " + "[" * 600, "is not YAML"),
         ("gpus: 1\n", "has no command"),
         ("", "describes no job"),

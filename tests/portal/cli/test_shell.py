@@ -147,6 +147,17 @@ def test_a_batch_job_can_be_entered_and_its_port_reached(env, api, tmp_path):
     api.wait_for(job_id, "cancelled")
 
 
+def test_a_command_gets_the_terminal_and_its_own_port_is_forwarded(env, tmp_path):
+    (tmp_path / "page").write_text("hello")
+    server = f"exec {sys.executable} -m http.server --bind 127.0.0.1 $MASTER_PORT"
+    with shell(env, "--workdir", tmp_path, "--forward", "MASTER_PORT", server) as screen:
+        local = screen.expect(r"is at (127.0.0.1:\d+)\r")[1]
+        screen.expect("Serving")
+        assert httpx.get(f"http://{local}/page", timeout=60).text == "hello"
+        screen.type("\x03")
+        assert screen.process.wait(60) == 0
+
+
 def test_piped_commands_run_and_give_their_exit_code(env):
     done = subprocess.run(SHELL, input=b"echo $((6 * 7))piped; (exit 3)\n", cwd=ROOT, env=env, capture_output=True)
     assert (done.returncode, b"42piped" in done.stdout) == (3, True), done

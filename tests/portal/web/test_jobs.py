@@ -5,6 +5,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from budgets import tree
+from budgets.models import Role
 from scheduler.models import Job, QueueOrder
 from scheduler.resubmission import request_of
 
@@ -45,7 +47,7 @@ def test_lists_filter_page_and_show_a_sweep_as_one_row(lab, client):
 
 
 def test_the_jobs_that_match_a_filter_can_be_cancelled_together(lab, client):
-    lab.submit(name="lr", array="0-2")
+    lab.submit(command=["train", "--lr"], array="0-2")
     spared = {lab.submit(name="main"), lab.submit(lab.teammate, name="lr")}
     assert "Cancel the" not in words(client.get("/jobs/"))
     assert "Cancel the 3 that have not ended" in words(client.get("/jobs/?search=lr"))
@@ -56,7 +58,7 @@ def test_the_jobs_that_match_a_filter_can_be_cancelled_together(lab, client):
 def test_a_job_without_a_name_is_listed_by_its_command_and_a_script_is_shown_as_written(lab, client):
     lab.submit(command=["python", "a b.py"])
     script = lab.submit(command=["bash", "-c", "#!/bin/bash\necho 'hi'", "t.sh"], name="t.sh", slurm=True)
-    assert "python 'a b.py' queued" in words(client.get("/jobs/"))
+    assert "python 'a b.py' queued" in words(client.get("/jobs/?search=python"))
     assert words(client.get(f"/jobs/{script.pk}/")).endswith(" #!/bin/bash echo 'hi'")
 
 
@@ -115,11 +117,20 @@ def test_the_job_page_tells_each_attempts_story(lab, client):
     lab.settle()
     lab.wait(3600 * 5)
     page = client.get(f"/jobs/{job.pk}/?log=1.1")
-    assert f"40% preempted Preempted for job {rival.pk} of ai/b." in words(page)
+    assert f"5h 12m 40% preempted Preempted for job {rival.pk} of ai/b." in words(page)
     assert f"/jobs/{job.pk}/log/1/1/".encode() in page.content
     first = page.context["timeline"].lanes[0][1]
     assert [(bar.kind, bar.left) for bar in first] == [("protected", 0), ("preemptible", first[0].width)]
     assert first[0].seconds == 600
+
+
+def test_a_page_gets_only_the_end_of_a_long_log_and_says_so(lab, client):
+    job = lab.submit()
+    lab.settle()
+    lab.executor_of(job).write(job, output := b"head" + b"\xff\0" * 2**19 + b"tail")
+    assert "The end of 1.0 MB" in words(client.get(f"/jobs/{job.pk}/"))
+    assert client.get(f"/jobs/{job.pk}/log/1/0/?offset=0").getvalue() == output[-200_000:]
+    assert client.get(f"/jobs/{job.pk}/log/1/0/").getvalue() == output
 
 
 def test_a_preset_fills_the_form_and_its_waits_are_shown_without_submitting(lab, client):
@@ -129,6 +140,12 @@ def test_a_preset_fills_the_form_and_its_waits_are_shown_without_submitting(lab,
     assert not Job.objects.exists()
     client.post("/jobs/new/", filled | {"command": "a\r\nb"})
     assert Job.objects.values_list("queue", "time_limit", "command").get() == ("debug", 900, "a\nb")
+
+
+def test_the_form_opens_on_the_project_last_used(lab, client):
+    tree.set_role(lab.admin, lab.b, lab.owner, Role.MEMBER)
+    lab.submit(project="ai/b")
+    assert as_filled(client.get("/jobs/new/"))["project"] == "ai/b"
 
 
 def test_a_clone_keeps_all_that_was_asked_for_but_only_its_owners_has_the_environment(lab, client):
