@@ -14,7 +14,7 @@ def progress_bar(name: str, jobs: int) -> Iterator[Callable[[int, int], None] | 
     if not sys.stderr.isatty():
         yield None
         return
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), "jobs")
-    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, "jobs", console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
         task = bar.add_task(name, total=jobs)
         yield lambda _, ended: bar.update(task, completed=ended)

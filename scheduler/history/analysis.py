@@ -101,9 +101,9 @@ def analyze(history: History) -> Analysis:
             tallies += [sizes[bisect_left(size_bounds, job.gpus)], lengths[bisect_left(length_bounds, job.seconds)]]
             seconds.append(job.seconds)
             attempts += job.attempts
-        if job.wait is not None and job.end is not None:
-            completions.append(job.wait + job.end - (job.first.start or 0))
-        _count(job, tallies)
+        if (wait := job.wait) is not None and job.end is not None:
+            completions.append(wait + job.end - (job.first.start or 0))
+        _count(job, wait, tallies)
     total = sum(tally.gpu_seconds for tally in accounts.values())
     jobs = sum(tally.jobs for tally in accounts.values())
     return Analysis(
@@ -181,10 +181,10 @@ def _changes(spans: Iterable[tuple[int, int, int]]) -> Iterator[tuple[int, int]]
     return ((number // width, number % width - MOST_GPUS) for number in packed)
 
 
-def _count(job: Job, tallies: Sequence[_Tally]) -> None:
-    wait = job.wait
+def _count(job: Job, wait: int | None, tallies: Sequence[_Tally]) -> None:
+    jobs = 1 if job.attempts else job.first.count
     for tally in tallies:
-        tally.jobs += 1 if job.attempts else job.first.count
+        tally.jobs += jobs
         tally.gpu_seconds += job.gpu_seconds
         if wait is not None:
             tally.waits.append(wait)

@@ -1,7 +1,6 @@
 """Slurm's notations for job ids and GPUs."""
 
 import re
-from functools import lru_cache
 
 from scheduler.tables.errors import quoted
 
@@ -11,6 +10,7 @@ SACCT_COMMAND = (
 )
 LARGEST_ARRAY = 4_000_001  # Slurm's own ceiling.
 
+_PLAIN_GPU_TRES = re.compile(r"gres/gpu=([0-9]{1,7})(?:,|$)")
 _GPU_TRES = re.compile(r"gres/gpu(:[^=,]*)?=([^,]*)")
 _GPU_GRES = re.compile(r"(?:gres[/:])?gpu(?::([^:]*?))??(?::no_consume)?(?:[:=]([0-9]{1,7}))?")
 _PENDING_ARRAY = re.compile(r"[0-9]+_\[(.*)")
@@ -18,9 +18,10 @@ _HETEROGENEOUS = re.compile(r"([0-9]+)\+([0-9]{1,4})")
 _TASKS = re.compile(r"([0-9]{1,7})(?:-([0-9]{1,7})(?::([1-9][0-9]{0,6}))?)?")
 
 
-@lru_cache(maxsize=4096)
 def tres_gpus(tres: str) -> int:
     """GPUs in "cpu=8,gres/gpu:h100=8,gres/gpu=8". The typed and the plain entry are the same GPUs."""
+    if plain := _PLAIN_GPU_TRES.search(tres):
+        return int(plain[1])
     entries = _GPU_TRES.findall(tres.lower())
     if "=" not in tres or not all(count.isdecimal() and len(count) < 8 for _, count in entries):
         raise ValueError(f"{quoted(tres)} is not a list like cpu=8,gres/gpu=1")

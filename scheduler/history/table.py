@@ -3,9 +3,10 @@
 import re
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 
 from budgets.errors import Invalid
-from budgets.units import HOUR, LONGEST_DURATION, MINUTE
+from budgets.units import HOUR, LONGEST_DURATION, MINUTE, parse_duration
 from scheduler.history import slurm
 from scheduler.history.mend import Mender
 from scheduler.history.options import Options
@@ -41,7 +42,6 @@ COLUMNS = [Column(name, tuple(filter(None, names.split(", "))), required=False) 
 _GPU_COLUMNS = ("gpus", "tres", "gres", "gpus_per_node", "requested")
 _LENGTHS = {"elapsed": 1, "runtime": 1, "minutes": MINUTE, "hours": HOUR}
 _NO_VALUE = frozenset(["", "unknown", "none", "n/a", "na", "nan", "nat", "null", "-", "invalid"])
-_NO_LIMIT = _NO_VALUE | {"unlimited", "partition_limit"}
 _NAMED_STEPS = (".batch", ".extern", ".interactive")
 _NO_HEADER = (
     "has no header that names its columns, and they are never guessed. From Slurm, export without -n or "
@@ -150,7 +150,7 @@ def _record(row: Row, gpu_column: str, length_column: str | None) -> Record:
         count=count,
         cluster=sys.intern(row.raw("cluster").strip()),
         queue=sys.intern(row.raw("queue").strip()),
-        time_limit=_time_limit(row),
+        time_limit=_time_limit(row.raw("time_limit")),
         line=row.line,
     )
 
@@ -163,7 +163,7 @@ def _span(row: Row, length_column: str | None) -> tuple[int | None, int]:
     """The start and the length. Slurm's Elapsed beats the clock, which counts suspensions and summer time."""
     start, length = _moment(row, "start"), None
     by_the_clock = length_column != "elapsed" and start is not None and _moment(row, "end") is not None
-    if length_column and not by_the_clock and row.get(length_column).lower() not in _NO_VALUE:
+    if length_column and not by_the_clock and row.raw(length_column).strip().lower() not in _NO_VALUE:
         length = row.duration(length_column, unit=_LENGTHS[length_column])
     if start is not None and length is not None and length_column == "elapsed":
         return start, length
@@ -197,7 +197,7 @@ def _gpus(row: Row, column: str, nodes: int) -> int:
     if column == "gres":
         gpus = sum(row.parse("gres", slurm.gres_gpus, dict[str, int]()).values())
     elif column in ("tres", "requested"):
-        gpus = row.parse(column if row.get(column) else "requested", slurm.tres_gpus, 0)
+        gpus = row.parse(column if row.raw(column).strip() else "requested", slurm.tres_gpus, 0)
     else:
         gpus = row.integer(column) * (nodes if column == "gpus_per_node" else 1)
     if gpus > MOST_GPUS:
@@ -205,11 +205,12 @@ def _gpus(row: Row, column: str, nodes: int) -> int:
     return gpus
 
 
-def _time_limit(row: Row) -> int | None:
-    text = row.raw("time_limit").strip()
-    if text.lower() in _NO_LIMIT or text.isdecimal():  # A bare number could be minutes, as in Slurm, or seconds.
+@lru_cache(maxsize=4096)
+def _time_limit(text: str) -> int | None:
+    """The limit only refines a workload, so a job is never lost for it."""
+    if ":" not in text and not text.rstrip()[-1:].isalpha():  # A bare number could be minutes, as in Slurm, or seconds.
         return None
     try:
-        return row.duration("time_limit")
-    except FileError:  # The limit only refines a workload, so a job is not lost for it.
+        return parse_duration(text)
+    except ValueError:  # Such as UNLIMITED.
         return None

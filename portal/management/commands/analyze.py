@@ -50,7 +50,7 @@ class Command(base.Command):
         if not options["json"]:  # Before the replay, which takes far longer.
             self._print(summary.headline(analysis, zone) + analysis.notes)
             self._print_sections(summary.sections(analysis))
-        comparison = proposal and _compare(history, proposal)
+        comparison = _compare(history, proposal) if proposal else None
         if report:
             report.write_text(report_page(analysis, comparison, zone), "utf-8")
         if options["json"]:

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from budgets.errors import Invalid
+from scheduler.history.read import read_history
 from scheduler.tables import FileError
 from tests.scheduler.history.cases import BY_ACCOUNT, SACCT, analysis_of, by_account, sacct_json
-from tests.scheduler.tables.files import damaged, workbook
+from tests.scheduler.tables.files import damaged, source, workbook
 from tests.support import SHARED, needs_shared
 
 ROWS = [line.split("|") for line in SACCT.splitlines()]
@@ -62,6 +63,12 @@ def test_with_no_job_id_a_step_is_known_by_having_no_user():
     analysis = analysis_of("User|Elapsed|AllocTRES\nada|00:00:05|gres/gpu=2\n|00:00:05|gres/gpu=2\n")
     assert (analysis.jobs, analysis.steps, analysis.gpu_seconds) == (1, 1, 10)
     assert "steps cannot be told from jobs" in analysis_of("Account|Elapsed|AllocTRES\nllm|5|gres/gpu=2\n").notes[0]
+
+
+def test_a_time_limit_is_kept_only_where_it_is_clear():
+    limits = {"1-02:00:00": 93600, "90m": 5400, "60": None, "60.0": None, "UNLIMITED": None, "30:00": None, "": None}
+    table = "id,gpus,runtime,time_limit\n" + "".join(f"{n},1,5,{limit}\n" for n, limit in enumerate(limits))
+    assert [record.time_limit for record in read_history(source(table)).records] == list(limits.values())
 
 
 def test_a_row_that_says_nothing_is_not_a_job():
