@@ -14,6 +14,7 @@ from executors.protocol import Cause, Launch
 from executors.supervisor.spec import Container, Spec
 
 RDMA = Path("/dev/infiniband")
+CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers")
 _WRAPPERS = {
     "podman": ["podman", "podman pause", "exe", "conmon", "crun", "runc", "catatonit", "fuse-overlayfs"],
     "apptainer": ["apptainer", "starter", "starter-suid", "squashfuse", "squashfuse_ll", "fuse-overlayfs", "fuse2fs"],
@@ -105,10 +106,11 @@ def _podman(call: _Call, env: dict[str, str], spec: Spec) -> _Commands:
     podman = [call.program, "--log-level=error", "--cgroup-manager=cgroupfs"]
     fetch = ["/bin/sh", "-c", '"$@" image exists "$0" || "$@" pull --quiet "$0"', image, *podman]
     command = [*podman, "run", "--rm", "--pull=never", "--log-driver=none", "--sig-proxy=false"]
-    command += ["--pids-limit=-1", "--security-opt=no-new-privileges"]
-    command += ["--network=host", "--volume=/dev/shm:/dev/shm", "--ulimit=host"]
-    if spec.uid or os.geteuid():
-        command += ["--userns=keep-id", "--group-add=keep-groups"]
+    command += ["--security-opt=no-new-privileges", "--network=host", "--volume=/dev/shm:/dev/shm", "--ulimit=host"]
+    rootless = spec.uid or os.geteuid()
+    command += ["--userns=keep-id", "--group-add=keep-groups"] if rootless else []
+    if not rootless or CGROUP_V2.exists():  # Elsewhere Podman has no limit to lift, and says so in the job's log.
+        command += ["--pids-limit=-1"]
     command += ["--interactive", "--tty"] if call.launch.terminal else []
     command += [f"--device=nvidia.com/gpu={gpu.uuid}" for gpu in call.gpus]
     command += [f"--device={RDMA}"] if RDMA.is_dir() else []

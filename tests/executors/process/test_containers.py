@@ -21,7 +21,7 @@ from tests.executors.contract import variables
 from tests.executors.portal import Executor, Portal
 from tests.support import require
 
-APPLETS = ("sh", "env", "id", "cat", "sleep", "touch", "pwd", "dd")
+APPLETS = ("sh", "env", "id", "cat", "sleep", "touch", "pwd", "dd", "stat")
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,8 @@ def files(user):
     shutil.copy(require(shutil.which("busybox"), "busybox-static"), top / "root/bin")
     for applet in APPLETS:
         (top / "root/bin" / applet).symlink_to("busybox")
-    (top / "root/etc/origin").write_text("the image\n")
+    for name, text in (("origin", "the image\n"), ("passwd", "root:x:0:0::/:/bin/sh\n"), ("group", "root:x:0:\n")):
+        (top / "root/etc" / name).write_text(text)
     for folder in ("data", "models"):
         shutil.chown(top / folder, user.pw_uid)
     (top / "data/link").symlink_to("/etc")
@@ -71,8 +72,15 @@ def build_for_podman(user, files):
 
 
 def build_for_apptainer(user, files):
-    run_as(user, "apptainer", "build", f"{user.pw_dir}/tiny.sif", files / "root")
-    return f"{user.pw_dir}/tiny.sif"
+    """A .sif file is mounted through FUSE, so where that is closed to users the image is a folder."""
+    fuse = Path("/dev/fuse")
+    image = (
+        [f"{user.pw_dir}/tiny.sif"]
+        if fuse.exists() and fuse.stat().st_mode & 0o002
+        else ["--sandbox", f"{user.pw_dir}/tiny"]
+    )
+    run_as(user, "apptainer", "build", *image, files / "root")
+    return image[-1]
 
 
 @pytest.fixture(scope="module", params=["podman", "apptainer"])
@@ -105,6 +113,10 @@ class TestForReal:
         assert (end.cause, end.exit_code) == (Cause.EXIT, 3), log
         expected = {"ORIGIN": "the image", "ID": str(user.pw_uid), "TEXT": own["TEXT"], "CUDA_VISIBLE_DEVICES": "1"}
         assert expected.items() <= variables(log).items()
+
+    def test_it_has_the_nodes_shared_memory_and_locked_memory(self, portal, job):
+        script = "ulimit -l; stat -f -c %b /dev/shm"
+        assert portal.run(script, **job)[1] == portal.run(script, **job | {"image": ""})[1]
 
     def test_mounts_are_as_the_node_allows(self, portal, job, files):
         fields = job | {"mounts": [f"{files}/data:/data", f"{files}/models:/models"], "workdir": f"{files}/data"}

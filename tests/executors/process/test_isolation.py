@@ -106,6 +106,14 @@ def test_cpu_and_processes_are_limited_and_the_cgroups_removed(portal):
 LIMITS = ("cpu.max", "cpu.cfs_quota_us", "pids.max")
 
 
+def test_a_job_keeps_the_locked_and_shared_memory_that_nccl_needs(portal):
+    """Root in a container may be unable to lift the hard limit, and the job then gets all of that."""
+    most = subprocess.check_output("ulimit -l unlimited 2>/dev/null; ulimit -H -l", shell=True, text=True)
+    size = "stat -f -c %b /dev/shm"
+    _, log = portal.run(f"ulimit -S -l; {size}", **ALICE)
+    assert log == most + subprocess.check_output(size, shell=True, text=True)
+
+
 def test_srun_runs_as_the_user_on_every_node(portal):
     require(Path("/usr/bin/python3").exists(), "a system Python")
     attempt = portal.submit("srun id -un; env", nodes=["node-1", "node-2"], slurm=True, **ALICE)
