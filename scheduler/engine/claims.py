@@ -16,7 +16,7 @@ def find(cycle: Cycle, job: Job, privilege: Privilege, by: int, granted: Hold | 
     """The soonest claim by rebalancing; failing that, by taking a turn, which costs the victims more."""
     for rule in rules(cycle, job, privilege):
         rights = Rights(cycle, job, privilege, rule, granted)
-        if hold := search(rights, cycle.now) or (search(rights, by) if by > cycle.now else None):
+        if hold := search(rights, by):
             return hold
     return None
 

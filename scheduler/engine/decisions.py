@@ -72,4 +72,4 @@ class Plan(Struct, frozen=True):
     """When to plan again if no job or node changes first."""
     explain: Callable[[], Mapping[int, Waiting]] = dict
     """By job id, for every job left waiting. It costs time in proportion to the queue, so it runs only when called;
-    call it before the snapshot's backlog or usage book changes."""
+    call it before the snapshot's backlog or usage book changes, or the board is used again."""

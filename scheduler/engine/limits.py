@@ -92,7 +92,8 @@ def _too_large(shape: Shape, nodes: list[Node]) -> Invalid:
             return Invalid(f'no node has a GPU of model "{shape.gpu_model}"; the models are: {models}', "gpu_model")
         wanted = " ".join(filter(None, [str(shape.gpus_per_node), shape.gpu_model, "GPU"]))
         wanted += "s" * (shape.gpus_per_node > 1)
-        return Invalid(f"no node has {wanted}: the largest, {largest.name}, has {gpus(largest)}", "gpus")
+        way_out = "; gpus counts per node, so ask for more nodes" if len(nodes) > shape.nodes and gpus(largest) else ""
+        return Invalid(f"no node has {wanted}: the largest, {largest.name}, has {gpus(largest)}{way_out}", "gpus")
     nodes = [node for node in nodes if gpus(node) >= shape.gpus_per_node]
     largest = max(nodes, key=lambda node: node.cpus)
     if shape.cpus is not None and shape.cpus > largest.cpus:

@@ -105,17 +105,6 @@ def _no_easier_than(cycle: Cycle, failed: Job) -> Callable[[Job], bool]:
     return test
 
 
-def catch_up(lines: Iterable[Line], serve: Callable[[Line, Job], Outcome]) -> None:
-    """Serve the projects that are behind up to their shares, the furthest behind first.
-
-    Otherwise a project with wide, short jobs would see the nodes of each go to others before its next could have them.
-    """
-    behind = [line for line in lines if line.project.behind]
-    for line in sorted(behind, key=lambda line: (line.project.served, line.project.path)):
-        while line.project.catching_up and (job := line.next):
-            line.advance(job, serve(line, job))
-
-
 def descend(lines: dict[Branch, Line], root: Branch, serve: Callable[[Line, Job], Outcome]) -> None:
     """Offer each line's jobs to `serve`, always from the branch with an urgent job, or else the lowest score."""
     heaps: dict[Branch, list[tuple[Key, Branch]]] = {}

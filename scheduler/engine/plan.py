@@ -15,11 +15,13 @@ from scheduler.engine.snapshot import Snapshot
 
 
 def plan(snapshot: Snapshot, policy: Policy, now: int, board: Board | None = None) -> Plan:
-    """Decide what starts and what stops. The same arguments always give the same plan.
+    """Decide what starts and what stops. The same snapshot, policy and time always give the same plan.
 
     To *serve* a job is to start it on idle GPUs (placement.py); or else to claim GPUs for the soonest time at which
     those that it may evict (rights.py) are ripe, at the least lost work (victims.py). Others may use claimed GPUs for
     as long as they are sure to be gone in time.
+
+    Passing the same `board` cycle after cycle only saves time.
     """
     cycle = Cycle(snapshot, policy, now, board or Board())
     queues = Queues(cycle)
@@ -30,9 +32,10 @@ def plan(snapshot: Snapshot, policy: Policy, now: int, board: Board | None = Non
         claims.restore(cycle)  # 2. Promises are kept: a claim that is due stops its victims, then starts.
         queues.serve_interrupted()  # 3. Gangs that lost a node get it back.
         queues.serve_debug()  # 4. Debug jobs go next, within a daily allowance.
-        queues.hasten_claims()  # 5. Claims for later move earlier if they can.
-        queues.serve_budgeted()  # 6. Projects under their floor, then the lowest scores (order.py).
-        queues.serve_unbudgeted()  # 7. What is still idle is free to use, until somebody wants it.
+        queues.serve_behind()  # 5. Projects that have waited, and had less than their share, catch up.
+        queues.hasten_claims()  # 6. Claims for later move earlier if they can.
+        queues.serve_budgeted()  # 7. Projects under their floor, then the lowest scores (order.py).
+        queues.serve_unbudgeted()  # 8. What is still idle is free to use, until somebody wants it.
         memory = queues.memory()
         _set_alarms(cycle)
 

@@ -60,6 +60,7 @@ class Policy:
     shut_out_after: int = duration(8 * HOUR, "A project that held nothing for this long evicts whatever the scores.")
     turn_length: int = duration(4 * HOUR, "How long a job runs before a turn may take its project under its floor.")
     behind_after: int = duration(12 * HOUR, "A project short of its share catches up once a job has waited this long.")
+    catch_up_ratio: float = setting(1.2, Unit.NUMBER, "A project catches up until it holds this many shares.", 1)
     large_victim_ratio: float = setting(4.0, Unit.NUMBER, "A victim over this many times a job's size is large.", 1)
     large_victim_gpus: int = setting(8, Unit.COUNT, "A victim of up to this many GPUs is never large.")
     large_victim_wait: int = duration(30 * MINUTE, "How long a job waits before it may evict a large victim.")

@@ -8,7 +8,7 @@ from scheduler.engine.backlog import turn
 from scheduler.engine.cycle import Cycle
 from scheduler.engine.memory import Lead, Memory
 from scheduler.engine.model import NEVER, Job, Queue
-from scheduler.engine.order import Line, Outcome, catch_up, descend
+from scheduler.engine.order import Line, Outcome, descend
 from scheduler.engine.placement import could_fit, fit
 from scheduler.engine.repack import repack
 from scheduler.engine.rights import Privilege, goes_first
@@ -32,6 +32,8 @@ class Queues:
         self.leads = {project: lead for project, lead in cycle.snapshot.memory.leads.items() if self._stands(lead)}
         self.favoured: dict[int, Privilege] = {}
         """The jobs that go ahead of the tree's order."""
+        self._lines: dict[Branch, Line] = {}
+        self._hastened: set[int] = set()
         self._first_left: dict[int, Job] = {}
         self._debug_used: dict[str, float] = {}
 
@@ -59,19 +61,29 @@ class Queues:
             else:
                 heappop(heap)
 
-    def hasten_claims(self) -> None:
+    def serve_behind(self) -> None:
+        """Serve the projects that are behind up to their ceilings, the furthest behind first.
+
+        Or else a project with wide, short jobs would see the nodes of each go to others before its next could start.
+        """
+        behind = [project for project in self.budgeted if project.behind]
+        for project in sorted(behind, key=lambda project: (project.served, project.path)):
+            self.hasten_claims(project)
+            while project.catching_up and (job := (line := self._line(project)).next):
+                line.advance(job, self._serve_in_line(line, job))
+
+    def hasten_claims(self, project: Branch | None = None) -> None:
+        """Each claim gets one try a cycle."""
         cycle = self.cycle
-        for hold in sorted(cycle.holds.values(), key=lambda hold: (hold.at, hold.job.id)):
-            if hold.at > cycle.now:
+        later = [hold for hold in cycle.holds.values() if hold.at > cycle.now and hold.job.id not in self._hastened]
+        for hold in sorted(later, key=lambda hold: (hold.at, hold.job.id)):
+            if project is None or hold.job.project == project.id:
+                self._hastened.add(hold.job.id)
                 overdue = self.overdue(hold.job.project) is hold.job
                 claims.hasten(cycle, hold, self.favoured.get(hold.job.id, OVERDUE if overdue else ORDINARY))
 
     def serve_budgeted(self) -> None:
-        lines = {
-            project: Line(self.cycle, project, kinds, self.overdue(project.id))
-            for project, kinds in self.budgeted.items()
-        }
-        catch_up(lines.values(), self._serve_in_line)
+        lines = {project: self._line(project) for project in self.budgeted}
         descend(lines, self.cycle.shares.root, self._serve_in_line)
 
     def serve_unbudgeted(self) -> None:
@@ -105,6 +117,11 @@ class Queues:
             cycle.wake(since + policy.shut_out_after)
         return Memory(claims=claims.stored(cycle), leads=leads, shut_out_since=shut_out)
 
+    def _line(self, project: Branch) -> Line:
+        if project not in self._lines:
+            self._lines[project] = Line(self.cycle, project, self.budgeted[project], self.overdue(project.id))
+        return self._lines[project]
+
     def _serve_in_line(self, line: Line, job: Job) -> Outcome:
         outcome = self._serve(job, OVERDUE if job is line.overdue else ORDINARY)
         if job.project not in self._first_left and self._waits_for_room(job):
@@ -130,6 +147,7 @@ class Queues:
         if not hold:
             return Outcome.NO_ROOM
         claims.grant(cycle, hold)
+        self._hastened.add(job.id)
         return Outcome.SERVED
 
     def _waits_for_room(self, job: Job) -> bool:

@@ -62,6 +62,7 @@ class Rights:
         self._large = max(policy.large_victim_gpus, policy.large_victim_ratio * job.shape.gpus)
         wait = policy.debug_large_victim_wait if privilege.debug else policy.large_victim_wait
         self._patient_at = job.queued_at + wait
+        self._targets = self._richest_first()
         self.victims: dict[Tenant, int] = {}
         self._lost: dict[Branch, float] = defaultdict(float)
 
@@ -70,18 +71,11 @@ class Rights:
         cycle = self.cycle
         may_evict = not cycle.policy.preemptions_paused
         yield from (tenant for tenant in cycle.yielding if tenant.ripe_at <= by and (may_evict or tenant.stopping))
-        most = {project: exposure.most for project, exposure in self.exposed.items()}
-        if self.privilege.debug:
-            most = dict.fromkeys(cycle.shares.projects.values(), inf)
-        if self.privilege.overdue or goes_first(self.job):
-            most[self.project] = inf
-        if self.granted:
-            most.update((tenant.project, inf) for tenant in self.granted.victims)
-        for project in sorted(most, key=Branch.score, reverse=True):
-            limit = most[project]
-            for tenant in cycle.budgeted.get(project, ()):
-                may_go = tenant.ripe_at <= by and (tenant.counted <= limit or tenant.claims) and not tenant.stopping
-                if may_go and self.time(tenant) <= by:
+        for project, limit in self._targets:
+            for tenant in cycle.budgeted[project]:
+                if tenant.ripe_at > by or tenant.stopping or (tenant.counted > limit and not tenant.claims):
+                    continue
+                if self.time(tenant) <= by:
                     yield tenant
 
     def time(self, tenant: Tenant) -> int:
@@ -112,6 +106,18 @@ class Rights:
 
     def clear(self) -> None:
         self.victims, self._lost = {}, defaultdict(float)
+
+    def _richest_first(self) -> list[tuple[Branch, float]]:
+        """The projects that it might take from, each with the largest job that could go."""
+        most = {project: exposure.most for project, exposure in self.exposed.items()}
+        if self.privilege.debug:
+            most = dict.fromkeys(self.cycle.shares.projects.values(), inf)
+        if self.privilege.overdue or goes_first(self.job):
+            most[self.project] = inf
+        if self.granted:
+            most.update((tenant.project, inf) for tenant in self.granted.victims)
+        holders = [project for project in most if self.cycle.budgeted.get(project)]
+        return [(project, most[project]) for project in sorted(holders, key=Branch.score, reverse=True)]
 
     def _count(self, tenant: Tenant, sign: int) -> None:
         if loss := sign * self._loss(tenant):

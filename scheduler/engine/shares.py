@@ -23,6 +23,8 @@ class Branch:
         self.fraction: float = parent.fraction * budget.share / 100 if parent else 1.0
         self.share = share * self.fraction
         self.floor = self.share * policy.floor_percent / 100
+        self.ceiling = self.share * policy.catch_up_ratio
+        """One that was only ever brought back to its share would never make up for the times below it."""
         self._look_ahead = policy.look_ahead
         self.reset()
 
@@ -68,7 +70,7 @@ class Branch:
 
     @property
     def catching_up(self) -> bool:
-        return self.behind and self.held < self.share - ROUNDING
+        return self.behind and self.held < self.ceiling - ROUNDING
 
     def count(self, usage: int, held: float) -> None:
         """Add what was charged to this very branch, as read from the usage book, and what it holds."""

@@ -26,7 +26,12 @@ class Opening(Struct):
 
 
 def search(rights: Rights, by: int) -> Hold | None:
-    """A claim for no later than `by`, or None. Nothing is changed."""
+    """A claim for now, or else for no later than `by`, or None. Nothing is changed."""
+    now = rights.cycle.now
+    return _widen(rights, now) or (_widen(rights, by) if by > now else None)
+
+
+def _widen(rights: Rights, by: int) -> Hold | None:
     rights.clear()
     candidates: list[Tenant] = []
     gpus, enough = 0, 2 * rights.job.shape.gpus + REACH

@@ -1,5 +1,6 @@
 """Who goes first, between projects and inside one."""
 
+import pytest
 from msgspec.structs import replace
 
 from budgets.units import DAY, HOUR, WEEK
@@ -101,3 +102,32 @@ def test_a_steady_share_scores_one():
     figures = standings(lab.snapshot(), lab.policy, lab.now)
     a, b = figures[lab.ids["a"]], figures[lab.ids["b"]]
     assert (a.share_gpus, a.floor_gpus, a.held_gpus, round(a.score, 6), b.score) == (8, 6.4, 8, 1, None)
+
+
+def behind_lab(nodes):
+    """For a week, b has had a tenth of the cluster where it is owed half."""
+    lab = Lab(nodes, {"a": 20, "b": 50, "c": 30})
+    lab.used("a", 7.2 * nodes), lab.used("b", 0.8 * nodes)
+    return lab
+
+
+def test_a_project_that_is_behind_keeps_its_nodes_from_one_wide_job_to_the_next():
+    lab = behind_lab(4)
+    first = lab.run("b", on="n1 n2", ripe_in=HOUR)
+    lab.run("a", on="n3", ripe_in=2 * HOUR), lab.run("a", on="n4", ripe_in=2 * HOUR)
+    other = lab.submit("c", 2)
+    lab.cycle()
+    assert lab.why(other) == Wait.CLAIMED
+    second = lab.submit("b", nodes=2, after=-DAY)
+    lab.finish(first)
+    assert lab.cycle(after=1) == starts(second)
+
+
+@pytest.mark.parametrize(("waited", "nodes"), [(HOUR, 10), (DAY, 12)])
+def test_a_project_that_has_waited_long_catches_up_past_its_share(waited, nodes):
+    lab = behind_lab(20)
+    lab.run("c", 0)  # Busy, so it lends nothing.
+    for node in lab.nodes:
+        lab.run("a", on=node, minimum=8 * HOUR)
+        lab.submit("b", after=-waited)
+    assert len(lab.cycle()[1]) == nodes
