@@ -58,14 +58,12 @@ def _unposted(cluster_id: int, mark: int | None) -> QuerySet[Charge]:
 def _post_batch(cluster_id: int) -> int:
     with books_transaction():
         mark, _ = PostingMark.objects.get_or_create(cluster_id=cluster_id, defaults={"last_charge": 0})
-        columns = "pk", "ancestry", "gpu_model", "kind", "gpu_seconds", "started_at", "ended_at"
+        columns = "pk", "attempt_id", "ancestry", "gpu_model", "kind", "gpu_seconds", "started_at", "ended_at"
         charges = list(_unposted(cluster_id, mark.last_charge).values_list(*columns)[:BATCH])
         zone, first_open = Billing.current().zone, months.first_open()
         sums = Counter[tuple[date, str, str, str]]()
-        for pk, ancestry, gpu_model, kind, gpu_seconds, started_at, ended_at in charges:
-            item = (
-                Item.UNBUDGETED if kind == ChargeKind.UNBUDGETED else Item.REFUND if gpu_seconds < 0 else Item.BUDGETED
-            )
+        for pk, attempt_id, ancestry, gpu_model, kind, gpu_seconds, started_at, ended_at in charges:
+            item = _item(attempt_id, kind, gpu_seconds)
             for day, part in months.split_by_day(gpu_seconds, started_at, ended_at, zone):
                 sums[day, ancestry, gpu_model, item] += part
             mark.last_charge = pk
@@ -78,3 +76,11 @@ def _post_batch(cluster_id: int) -> int:
             cursor.executemany(_ADD, rows)
         mark.save()
         return len(charges)
+
+
+def _item(attempt_id: int | None, kind: str, gpu_seconds: int) -> Item:
+    if attempt_id is None:
+        return Item.IMPORTED
+    if kind == ChargeKind.UNBUDGETED:
+        return Item.UNBUDGETED
+    return Item.REFUND if gpu_seconds < 0 else Item.BUDGETED

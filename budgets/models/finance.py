@@ -87,6 +87,7 @@ class Item(models.TextChoices):
     BUDGETED = "budgeted", "Budgeted time"
     UNBUDGETED = "unbudgeted", "Unbudgeted time"
     REFUND = "refund", "Time lost to node faults"
+    IMPORTED = "imported", "Imported history"
     CREDIT = "credit", "Credit"
 
 

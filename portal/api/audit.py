@@ -13,7 +13,7 @@ Entries = QuerySet[AuditEntry]
 class AuditFilter(filters.FilterSet):  # type: ignore[misc]
     """The page uses it too. Days are those of the reader's zone there, and of UTC in the API."""
 
-    search = filters.CharFilter(method="containing", label="Subject or reason")
+    search = filters.CharFilter(method="containing", label="Search")
     action = filters.CharFilter(lookup_expr="startswith", label="Action")
     actor = filters.CharFilter("actor__username", label="By")
     budget = filters.CharFilter(method="under", label="Budget")

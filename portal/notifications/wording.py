@@ -25,10 +25,12 @@ class Message(NamedTuple):
 def compose(listed: Sequence[Notice], counts: Counter[str], expired: int) -> Message:
     """`counts` is of all the notices, by topic, and `listed` holds the most urgent of them."""
     if counts.total() == 1:
-        subject, parts = _line(listed[0].subject), [_paragraph(listed[0], LONGEST_BODY)]
+        subject = _line(listed[0].subject)
+        parts = [_details(listed[0], LONGEST_BODY) or subject]
     else:
         subject = f"{counts.total():,} notices: " + ", ".join(f"{counts[t]:,} {t.value}" for t in URGENCY if counts[t])
-        parts = [_paragraph(notice, LONGEST_BODY // len(listed)) for notice in listed]
+        each = LONGEST_BODY // len(listed)
+        parts = [f"{_line(notice.subject)}\n{_details(notice, each)}".strip() for notice in listed]
         if unlisted := counts.total() - len(listed):
             parts.append(f"And {unlisted:,} more. {_url('/account/notifications/')}".strip())
     if expired:
@@ -36,8 +38,8 @@ def compose(listed: Sequence[Notice], counts: Counter[str], expired: int) -> Mes
     return Message(subject, "\n\n".join(parts))
 
 
-def _paragraph(notice: Notice, longest: int) -> str:
-    return "\n".join(filter(None, [_line(notice.subject), _cut(notice.body, longest), _url(notice.link)]))
+def _details(notice: Notice, longest: int) -> str:
+    return "\n".join(filter(None, [_cut(notice.body, longest), _url(notice.link)]))
 
 
 def _line(text: str) -> str:

@@ -18,7 +18,7 @@ def log(request: HttpRequest) -> HttpResponse:
         (entry, [(name, _text(old), _text(new)) for name, old, new in trail.changes(entry.before, entry.after)])
         for entry in page
     ]
-    return render(request, "audit/log.html", {"filters": found.form, "page": page, "rows": rows})
+    return render(request, "audit/log.html", {"filters": found.form, "page": page, "rows": rows, "missing": MISSING})
 
 
 def _text(value: Any) -> str:

@@ -63,6 +63,7 @@ def found(since: datetime) -> Cluster:
 def keep_books(since: datetime) -> None:
     """Call once the history is written: it closes the last month, if the history reaches into that."""
     finance, budgets = User.objects.get(username="finance"), {each.path: each for each in Budget.objects.all()}
+    books.set_terms(finance, department_level=2)
     rates.set_rate(finance, "", since.date(), Decimal("2.40"), Decimal("0.60"), "Made-up prices")
     rates.set_rate(finance, "", since.date() + timedelta(days=9), Decimal("2.10"), Decimal("0.50"), "Cheaper power")
     for path, code in COST_CODES.items():

@@ -2,17 +2,20 @@
 
 import random
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 import pytest
+from django.db import connection
 
 from budgets import tree
-from budgets.finance import books, closing, months, rates, statements
+from budgets.finance import books, closing, months, posting, rates, statements
+from budgets.locks import cluster_transaction
 from budgets.models import Budget, Charge, Credit, Rate
-from tests.budgets.finance.support import everything_on, use
+from tests.budgets.finance.support import DECEMBER, everything_on, use
 
 # From August 2023, each of these has clock changes. Asunción's falls on a month's first midnight.
 ZONES = ["Europe/Berlin", "America/Asuncion", "America/Havana", "Australia/Lord_Howe", "America/St_Johns"]
@@ -94,3 +97,21 @@ def test_each_quarter_hour_is_billed_once_in_its_local_month_at_its_days_rate(la
             billed[line.ancestry, line.used_in, line.price] += line.gpu_seconds
             assert abs(Fraction(line.amount) - Fraction(line.price) * line.gpu_seconds / 3600) <= Fraction(1, 200)
     assert billed == expected
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite runs one writer at a time")
+@pytest.mark.django_db(transaction=True)
+def test_charging_posting_and_closing_at_once_count_everything_once(lab):
+    def work(number):
+        try:
+            with cluster_transaction(lab.cluster.pk):
+                use(lab, lab.a, "2029-12-05 00:00", hours=1)
+            return closing.close_month(lab.admin, DECEMBER) if number == 15 else posting.catch_up()
+        finally:
+            connection.close()
+
+    rates.set_rate(lab.admin, "", DECEMBER, Decimal(1))
+    with ThreadPoolExecutor(4) as pool:
+        (closed,) = filter(None, pool.map(work, range(30)))
+    assert everything_on(statements.statement(lab.admin, DECEMBER)) == everything_on(closed)
+    assert sum(line.amount for line in all_lines(lab)) == 30

@@ -62,6 +62,11 @@ def test_time_stays_with_the_department_and_code_that_it_was_used_under(lab):
     assert lines(lab, JANUARY, *fields, reader=lab.manager) == []
 
 
+def test_imported_history_is_listed_but_not_billed_again(lab):
+    use(lab, lab.a, "2029-12-05 00:00", hours=3, model="", attempt_id=None)
+    assert lines(lab, DECEMBER, "item", "gpu_hours", "amount", "unpriced") == [("imported", 3, 0, False)]
+
+
 def test_departments_can_be_a_level_lower(lab):
     books.set_terms(lab.admin, department_level=2)
     for budget in (lab.a, lab.b, lab.other):
