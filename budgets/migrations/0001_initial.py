@@ -554,6 +554,7 @@ class Migration(migrations.Migration):
                             ("budgeted", "Budgeted time"),
                             ("unbudgeted", "Unbudgeted time"),
                             ("refund", "Time lost to node faults"),
+                            ("imported", "Imported history"),
                             ("credit", "Credit"),
                         ],
                         max_length=16,
@@ -887,6 +888,7 @@ class Migration(migrations.Migration):
                             ("budgeted", "Budgeted time"),
                             ("unbudgeted", "Unbudgeted time"),
                             ("refund", "Time lost to node faults"),
+                            ("imported", "Imported history"),
                             ("credit", "Credit"),
                         ],
                         max_length=16,
@@ -912,7 +914,7 @@ class Migration(migrations.Migration):
             options={
                 "constraints": [
                     models.CheckConstraint(
-                        condition=models.Q(("item__in", ["budgeted", "unbudgeted", "refund", "credit"])),
+                        condition=models.Q(("item__in", ["budgeted", "unbudgeted", "refund", "imported", "credit"])),
                         name="statementline_item_is_known",
                     )
                 ],
