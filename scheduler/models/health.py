@@ -45,7 +45,7 @@ class OpsSettings(models.Model):
         help_text="This many jobs in a row that fail at once on a node are a finding. 0: never.",
     )
     failing_within = SecondsField(default=30, help_text="A job that fails this soon after its start failed at once.")
-    idle_limit = SecondsField(
+    idle_limit = SecondsField(  # type: ignore[misc]
         null=True,
         blank=True,
         validators=[MinValueValidator(1)],

@@ -44,7 +44,7 @@ def curve(attempt: Attempt) -> list[tuple[datetime, float | None]]:
     rows = list(attempt.activity.all())
     if not rows or attempt.started_at is None:
         return []
-    step, points = max(row.step for row in rows), defaultdict(list)
+    step, points = max(row.step for row in rows), defaultdict[int, list[int]](list)
     for row in rows:
         for place, percent in enumerate(bytes(row.curve)):
             points[place * row.step // step] += [] if percent == MISSING else [percent]

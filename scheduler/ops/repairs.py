@@ -66,7 +66,7 @@ def _with_history(chosen: QuerySet[Drain], settings: OpsSettings) -> list[Drain]
     standing = standing.exclude(response=Response.NOTE)
     by_hand = Drain.objects.filter(node=OuterRef("node"), ended_at=None).exclude(pk__in=automatic())
     found = chosen.annotate(fault_stands=Exists(standing), out_by_hand=Exists(by_hand))
-    in_hand = list(found.select_related("node", "maintenance"))
+    in_hand: list[Drain] = list(found.select_related("node", "maintenance"))
     if in_hand:
         since = min(drain.started_at for drain in in_hand) - timedelta(seconds=settings.relapse_window)
         returns = Drain.objects.filter(kind=DrainKind.HEALTH, ended_at__gt=since).order_by("-pk")

@@ -30,7 +30,7 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
         fields = ["id", "node", "code", "detail", "response", "event", "found_at", "cleared_at", "waiting"]
 
 
-class FindingFilter(filters.FilterSet):
+class FindingFilter(filters.FilterSet):  # type: ignore[misc]
     cluster = filters.CharFilter("node__cluster__name")
     node = filters.CharFilter("node__name")
     standing = filters.BooleanFilter("cleared_at", "isnull")

@@ -36,7 +36,7 @@ class NewMaintenance(Selection, fields.Reason):
     step = serializers.CharField(default="", allow_blank=True, help_text="A repair step for a roll to run on each.")
 
 
-class MaintenanceFilter(filters.FilterSet):
+class MaintenanceFilter(filters.FilterSet):  # type: ignore[misc]
     cluster = filters.CharFilter("cluster__name")
     unfinished = filters.BooleanFilter("ended_at", "isnull")
 

@@ -1,4 +1,5 @@
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from django_filters import rest_framework as filters
@@ -45,15 +46,17 @@ class NodeSerializer(serializers.ModelSerializer[Node]):
             *("emulated", "set_aside", "seen_at", "unenforced", "repair_steps", "devices"),
         ]
 
+    @cached_property
+    def _shown(self) -> set[int]:
+        return occupancy.jobs_shown_to(actor(self.context["request"]))
+
     def get_free_gpus(self, node: Node) -> int:
         return occupancy.NodeUse.of(node).free_gpus
 
     @extend_schema_field(DeviceSerializer(many=True))
     def get_devices(self, node: Node) -> object:
-        if "shown" not in self.context:
-            self.context["shown"] = occupancy.jobs_shown_to(actor(self.context["request"]))
         devices: Any = occupancy.NodeUse.of(node).devices
-        return DeviceSerializer(devices, many=True, context=self.context).data
+        return DeviceSerializer(devices, many=True, context={"shown": self._shown}).data
 
     def get_reason(self, node: Node) -> str:
         return occupancy.NodeUse.of(node).reason_for(actor(self.context["request"]))
@@ -62,7 +65,7 @@ class NodeSerializer(serializers.ModelSerializer[Node]):
         return occupancy.NodeUse.of(node).empty_by
 
 
-class NodeFilter(filters.FilterSet):
+class NodeFilter(filters.FilterSet):  # type: ignore[misc]
     cluster = filters.CharFilter("cluster__name")
     state = filters.MultipleChoiceFilter(choices=NodeState.choices, distinct=False)
 
