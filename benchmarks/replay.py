@@ -70,7 +70,12 @@ CASES = {
             ("memory_mb", "<=", 1000),
         ),
     ),
-    "half-busy": Case("venus-busy", (("part_of_the_whole_cpu", "<=", 0.6),), change=first_half, half_of="busy"),
+    "half-busy": Case(
+        "venus-busy",
+        (("part_of_the_whole_cpu", ">=", 0.4), ("part_of_the_whole_cpu", "<=", 0.6)),
+        change=first_half,
+        half_of="busy",
+    ),
     "flagship": Case(
         "venus-flagship", (("half_cluster_wait_max_s", "<=", 6 * HOUR), ("occupancy_of_usable_pct", ">=", 98.5))
     ),

@@ -112,7 +112,7 @@ def _delivery(measured: Measured) -> charts.Chart:
         for each in metrics.occupancy.deliveries
     ]
     header = ["Project", "Policy", "GPU-hours owed", "Delivered", "Held, surplus included"]
-    return charts.Chart(chart.title, chart.figure, header, sorted(rows, key=lambda row: row[0]), note)
+    return charts.Chart(chart.title, chart.figure, header, sorted(rows, key=lambda row: str(row[0])), note)
 
 
 def _waits(measured: Measured, title: str, axis: str, kind: Callable[[Job], str], order: list[str]) -> charts.Chart:

@@ -25,8 +25,9 @@ class Caps:
         if job.group is not None or job.queue == Queue.SERVICE:
             self._serving[job.project] += times * job.shape.gpus
         if self._capped:
-            for holder in (job.user, *self._shares.project(job.project).lineage):
-                self._held[holder] += times * job.shape.gpus
+            self._held[job.user] += times * job.shape.gpus
+            for branch in self._shares.project(job.project).lineage:
+                self._held[branch] += times * job.shape.gpus
 
     def objection(self, job: Job) -> Reason | None:
         """Why the job may not be added to what is counted."""

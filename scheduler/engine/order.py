@@ -122,7 +122,7 @@ def descend(lines: dict[Branch, Line], root: Branch, serve: Callable[[Line, Job]
 
     forks = {parent: None for project in lines for branch in project.lineage if (parent := branch.parent)}
     for fork in sorted(forks, key=lambda fork: -len(fork.lineage)):
-        heaps[fork] = sorted((each, child) for child in fork.children if (each := key(child)))
+        heaps[fork] = sorted((place, child) for child in fork.children if (place := key(child)))
     while heaps.get(root):
         branch = root
         while branch not in lines:

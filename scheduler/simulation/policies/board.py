@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import heapify, heappop, heappush
 from typing import Any
 
-from scheduler.engine import Cause, Job, NodeState, Plan, Shape, Slot, Snapshot, Start, Stop
+from scheduler.engine import Attempt, Cause, Job, NodeState, Plan, Shape, Slot, Snapshot, Start, Stop
 from scheduler.engine.hardware import indices_of, mask_of
 from scheduler.engine.usage import gpu_seconds
 
@@ -17,7 +17,7 @@ class Board:
         self.snapshot, self.now = snapshot, now
         self.starts: list[Start] = []
         free = {node.name: (1 << len(node.gpus)) - 1 for node in snapshot.nodes if node.state is NodeState.READY}
-        self.draining = []
+        self.draining: list[Attempt] = []
         for attempt in snapshot.attempts:
             for slot in attempt.placement:
                 if slot.node in free:
