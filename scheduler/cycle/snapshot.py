@@ -90,6 +90,8 @@ def _attempts(cluster: Cluster, now: datetime) -> list[engine.Attempt]:
     for pk, job_id, started_at, protection, rate, ending in live.values_list(
         "pk", "job_id", "started_at", "protection", "rate", "ending"
     ):
+        if pk not in slots or job_id not in jobs:
+            continue  # It began between the reads of a caller that holds no lock.
         start = int((started_at or now).timestamp())  # Protection runs from the real start, however late that is.
         attempts.append(
             engine.Attempt(

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from heapq import heappop, heapreplace
 from itertools import islice, zip_longest
-from statistics import median_high
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,6 +15,8 @@ from scheduler.forecast.history import History
 
 MOST_JOBS = 3000
 """Of a longer queue, only the front is followed."""
+EXPECTED = 0.4
+"""The quantile of the futures' waits that is expected. Their steps miss brief chances, so their median is late."""
 SLACK = 2 * MINUTE
 """For jobs to stop and start, which takes no time in a future."""
 
@@ -42,7 +43,7 @@ class Range(Struct, frozen=True, array_like=True):
 
 class Estimates(Struct, frozen=True):
     starts: Mapping[int, Range | None]
-    """By job, for the front of the queue. None for a job that did not start in most futures."""
+    """By job, for the front of the queue. None for a job that started in too few futures."""
     reach: int
     """For how many seconds ahead the futures were followed."""
 
@@ -61,7 +62,8 @@ def try_out(
     jobs: Sequence[Job], snapshot: Snapshot, policy: Policy, history: History, clock: Clock = time.monotonic
 ) -> list[Estimates]:
     """For each job, if it alone were added to the queue. All have the same luck, and share one `QUICK` effort."""
-    front, deadline, found = _front(snapshot), clock() + QUICK.seconds, []
+    front, deadline = _front(snapshot), clock() + QUICK.seconds
+    found: list[Estimates] = []
     behind = {(job.project, job.user) for job in snapshot.waiting if not front.get(job.id)}
     for job in jobs:
         asked = set() if (job.project, job.user) in behind else {job.id}
@@ -101,7 +103,7 @@ def _follow(
 
 
 def _range(waits: Sequence[int], now: int, reach: int, widening: float) -> Range | None:
-    if (expected := median_high(waits)) > HORIZON:
+    if (expected := sorted(waits)[int(EXPECTED * len(waits))]) > HORIZON:
         return None
     longest = max(wait if wait <= HORIZON else reach for wait in waits)
     latest = round(longest * widening) + SLACK if longest else 0

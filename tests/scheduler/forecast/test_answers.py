@@ -8,9 +8,12 @@ from msgspec.structs import replace
 
 from budgets.units import HOUR, MINUTE
 from portal.celery import BACKGROUND_QUEUE, app
-from scheduler import drains
+from scheduler import drains, transitions
+from scheduler.cycle import snapshot
+from scheduler.engine import Slot, Start
 from scheduler.forecast import estimates, tasks
 from scheduler.forecast.answers import Forecasts, expected_waits
+from scheduler.forecast.reading import read_cluster
 from scheduler.models import Job, JobState, QueueForecast
 
 WHOLE = {"nodes": 2, "gpus": 8, "min_runtime": 8 * HOUR}
@@ -30,7 +33,7 @@ def answer(job):
 
 def queue_behind_one(lab):
     """Jobs like these have run for an hour each. One has just started, and one waits."""
-    for _ in range(6):
+    for _ in range(4):
         job = lab.submit(**WHOLE)
         lab.settle()
         lab.wait(HOUR)
@@ -158,6 +161,22 @@ def test_it_runs_apart_from_the_cycle_and_locks_nothing_that_a_cycle_needs(lab):
     others = [sql for sql in statements if not sql.startswith("SELECT") or " FOR " in sql or "advisory" in sql]
     assert others
     assert all("queueforecast" in sql for sql in others)
+
+
+def test_a_job_that_starts_while_the_cluster_is_being_read_does_no_harm(lab, monkeypatch):
+    lab.submit(gpus=8)
+    lab.settle()
+    late, real = lab.submit(gpus=8), snapshot.engine_job
+
+    def start_it_meanwhile(row):
+        monkeypatch.setattr(snapshot, "engine_job", real)
+        transitions.start(late, Start(late.pk, (Slot("n2", (0,)),), 1, 2**31), {"n2": lab.node("n2")}, timezone.now())
+        return real(row)
+
+    monkeypatch.setattr(snapshot, "engine_job", start_it_meanwhile)
+    seen, _ = read_cluster(lab.cluster.pk, timezone.now())
+    assert late.state == JobState.STARTING
+    assert len(seen.attempts) == 1
 
 
 def test_a_dry_run_shows_that_a_short_minimum_starts_sooner(lab):
