@@ -11,7 +11,7 @@ from budgets.models import User
 def locked_usernames() -> set[str]:
     recent = AccessAttempt.objects.filter(attempt_time__gte=timezone.now() - settings.AXES_COOLOFF_TIME)
     pairs = recent.values("username", "ip_address").annotate(failures=Sum("failures_since_start"))
-    return {pair["username"] for pair in pairs.filter(failures__gte=settings.AXES_FAILURE_LIMIT)}
+    return {pair["username"] or "" for pair in pairs.filter(failures__gte=settings.AXES_FAILURE_LIMIT)}
 
 
 def forget_failures(user: User) -> bool:

@@ -62,6 +62,6 @@ class UserAdmin(ReasonedAdmin, auth_admin.UserAdmin[User]):  # type: ignore[misc
         before = self.get_object(request, id)
         with transaction.atomic():
             response: HttpResponse = super().user_change_password(request, id, form_url)
-            if (after := self.get_object(request, id)).password != before.password:
+            if before and (after := User.objects.get(pk=before.pk)).password != before.password:
                 accounts.note_new_password(actor(request), after, before.has_password)
         return response

@@ -82,6 +82,7 @@ def test_a_sweep_is_one_message(lab, inbox):
     assert [mail["Subject"].split(" g")[0] for mail in inbox] == ["[fairhour] Sweep"]
 
 
+@pytest.mark.slow
 def test_ten_thousand_separate_jobs_make_a_few_digests_that_count_them_all(lab, inbox):
     for minute in range(100):
         ends = [Notice(user=lab.owner, topic=Topic.FINISH, subject="A job succeeded") for _ in range(100)]
