@@ -19,9 +19,11 @@ from budgets import tokens
 from budgets.models import Budget, Cluster, User
 from portal.reports.catalogue import REPORTS
 from scheduler.figures import rollup
+from scheduler.imports import export
 from scheduler.models import Attempt, Group
 
 LIMIT, TIMES, READERS = 1.0, 3, ("admin", "manager", "user-0")
+NO_PAGE = re.compile(r"/healthz|/api/v1/(executor/.*)?|/admin/.*<[\w:]+>/?")  # Daemons' routes, and mere redirects.
 
 
 @dataclass(frozen=True, order=True)
@@ -42,7 +44,7 @@ def report(only: str, cpu: bool) -> bool:
     for path in filter(re.compile(only).search, _paths()):
         readings = [_read(browser, name, path, clock) for name, browser in browsers.items()]
         statuses = {reading.status for reading in readings}
-        if max(statuses) >= 500 or not statuses & {200, 405}:
+        if max(statuses) >= 500 or not (statuses & {200, 405} or statuses == {403}):
             unread[path] = statuses
         elif 200 in statuses:
             slowest[path] = max(reading for reading in readings if reading.status == 200)
@@ -90,29 +92,34 @@ def _read(browser: Client, reader: str, path: str, clock: Callable[[], float]) -
 
 
 def _paths() -> Iterator[str]:
-    """A parameter is 1, the id of a table's first row, unless the first prefix that fits says otherwise."""
+    """A parameter is 1, the id of a table's first row, unless the route begins with one of `subjects`."""
     today, group = timezone.now().date(), Group.objects.earliest("pk").pk
     month = f"{today - timedelta(days=31):%Y-%m}"
     subjects = {
-        "/jobs/g": group,
-        "/api/v1/groups/": group,
-        "/nodes/": "n1",
-        "/api/v1/nodes/": "n1",
-        "/api/v1/clusters/": "main",
-        "/finance/": month,
-        "/api/v1/statements/": month,
+        ("/jobs/g", "/api/v1/groups/"): [group],
+        ("/nodes/named/", "/api/v1/nodes/"): ["n1"],
+        ("/finance/<month>", "/api/v1/statements/"): [month],
+        ("/api/v1/clusters/",): ["main"],
+        ("/api/v1/executors/",): ["all"],
+        ("/api/v1/users/",): ["user-0"],
+        ("/api/v1/reports/",): list(REPORTS),
+        ("/import/export/",): list(export.TABLES),
     }
     for route in _routes(get_resolver()):
-        subject = next((value for prefix, value in subjects.items() if route.startswith(prefix)), 1)
-        route = route.replace("<int:rank>", "0").replace("/nodes/maintenance/<int:pk>", "/nodes/maintenance/1")
-        for each in REPORTS if route.startswith("/api/v1/reports/") else [subject]:
-            yield re.sub("<.*?>", str(each), route)
+        if not NO_PAGE.fullmatch(route):
+            route = re.sub("<(slug:)?kind>", "csv", route).replace("<int:rank>", "0")
+            values = next((values for prefixes, values in subjects.items() if route.startswith(prefixes)), [1])
+            yield from dict.fromkeys(re.sub("<.*?>", str(value), route) for value in values)
     yield from (f"/reports/?period={period}" for period in ("1h", "24h", "30d", "90d"))
     yield f"/reports/?budget=b0&first_day={today - timedelta(days=365)}"
     yield from (f"/jobs/?whose=all&{query}" for query in ("", "search=train-12345", "project=b0/b0", "state=succeeded"))
     yield from ("/jobs/?whose=all&page=1000", "/api/v1/jobs/?state=queued", "/api/v1/jobs/?page=100")
-    yield from (f"/finance/{month}/?department=b0", "/audit/?budget=b0")
-    yield from ("/admin/scheduler/job/?q=train-12345", "/admin/budgets/charge/?q=user-1")
+    yield from (f"/finance/{month}/?department=b0", f"/finance/{month}.xlsx", "/audit/?budget=b0")
+    yield from (
+        "/nodes/preview/?hosts=n[0-63]",
+        "/admin/scheduler/job/?q=train-12345",
+        "/admin/budgets/charge/?q=user-1",
+    )
 
 
 def _routes(resolver: URLResolver, prefix: str = "/") -> Iterator[str]:

@@ -19,6 +19,24 @@ from portal.api.budgets import inputs
 from scheduler import usage
 
 
+class Changes(viewsets.ReadOnlyModelViewSet[Any]):
+    filterset_class = inputs.SiblingsFilter
+
+    def get_queryset(self) -> QuerySet[Any]:
+        rows = super().get_queryset().select_related("cluster", "parent", "author")
+        if getattr(self, "swagger_fake_view", False):  # The schema is being made, for nobody in particular.
+            return rows.none()
+        user = actor(self.request)
+        return rows if user.is_superuser else rows.filter(parent__in=access.visible(user))
+
+    @extend_schema(request=fields.Reason)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        """End a transfer now, or call off an allocation that has not started."""
+        shares.call_off(actor(request), self.get_object(), fields.Reason.read(request.data)["reason"])
+        return self.retrieve(request)
+
+
 class AllocationSerializer(serializers.ModelSerializer[Allocation]):
     cluster = serializers.CharField()
     parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
@@ -49,15 +67,9 @@ class CurrentSharesSerializer(serializers.Serializer[Any]):
     weekly_gpu_hours = serializers.FloatField(help_text="What 100 percent comes to.")
 
 
-class Allocations(viewsets.ReadOnlyModelViewSet[Allocation]):
-    queryset = Allocation.objects.none()
+class Allocations(Changes):
+    queryset = Allocation.objects.prefetch_related("shares__budget")
     serializer_class = AllocationSerializer
-    filterset_class = inputs.SiblingsFilter
-
-    def get_queryset(self) -> QuerySet[Allocation]:
-        user = actor(self.request)
-        rows = Allocation.objects.select_related("cluster", "parent", "author").prefetch_related("shares__budget")
-        return rows if user.is_superuser else rows.filter(parent__in=access.visible(user))
 
     @extend_schema(request=NewAllocation)
     def create(self, request: Request) -> Response:
@@ -93,13 +105,6 @@ class Allocations(viewsets.ReadOnlyModelViewSet[Allocation]):
         current = {"version": version, "shares": standing, "in_force": in_force, "weekly_gpu_hours": hours}
         return Response(CurrentSharesSerializer(current).data)
 
-    @extend_schema(request=fields.Reason)
-    @action(detail=True, methods=["post"])
-    def cancel(self, request: Request, pk: str) -> Response:
-        """Call off an allocation that has not started."""
-        shares.call_off(actor(request), self.get_object(), fields.Reason.read(request.data)["reason"])
-        return self.retrieve(request)
-
 
 class TransferSerializer(serializers.ModelSerializer[Transfer]):
     cluster = serializers.CharField()
@@ -122,15 +127,9 @@ class NewTransfer(inputs.Siblings, inputs.Versioned, fields.Reason):
     ends_at = serializers.DateTimeField()
 
 
-class Transfers(viewsets.ReadOnlyModelViewSet[Transfer]):
-    queryset = Transfer.objects.none()
+class Transfers(Changes):
+    queryset = Transfer.objects.prefetch_related("shifts__budget")
     serializer_class = TransferSerializer
-    filterset_class = inputs.SiblingsFilter
-
-    def get_queryset(self) -> QuerySet[Transfer]:
-        user = actor(self.request)
-        rows = Transfer.objects.select_related("cluster", "parent", "author").prefetch_related("shifts__budget")
-        return rows if user.is_superuser else rows.filter(parent__in=access.visible(user))
 
     @extend_schema(request=NewTransfer)
     def create(self, request: Request) -> Response:
@@ -138,10 +137,3 @@ class Transfers(viewsets.ReadOnlyModelViewSet[Transfer]):
         user, body = actor(request), NewTransfer.read(request.data)
         cluster, parent = inputs.siblings(user, {name: body.pop(name, None) for name in ("cluster", "parent")})
         return Response(TransferSerializer(shares.transfer(user, cluster, parent, **body)).data, status=201)
-
-    @extend_schema(request=fields.Reason)
-    @action(detail=True, methods=["post"])
-    def cancel(self, request: Request, pk: str) -> Response:
-        """End it now."""
-        shares.call_off(actor(request), self.get_object(), fields.Reason.read(request.data)["reason"])
-        return self.retrieve(request)

@@ -72,6 +72,16 @@ def test_protected_ripe_and_unbudgeted_time_are_apart_before_and_after_a_job_end
     assert hours(totals(lab, lab.a), "protected", "ripe", "unbudgeted") == (2, 4, 3)
 
 
+def test_a_long_queue_counts_as_unmet_demand_only_up_to_the_whole_cluster(lab):
+    lab.submit(nodes=2, gpus=8, min_runtime=2 * HOUR)
+    lab.settle()
+    for _ in range(5):
+        lab.submit(lab.rival, gpus=8)
+    lab.submit(lab.rival, gpus=8, held=True)
+    lab.wait(HOUR)
+    assert hours(totals(lab, lab.b), "queued", "unmet", "owed") == (40, 16, 8)
+
+
 def test_a_preempted_job_that_cannot_resume_loses_all_its_work(lab):
     lab.submit(nodes=2, gpus=8, min_runtime=0, resumable=False)
     lab.settle()
