@@ -29,10 +29,11 @@ class Link:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                if self._broken:
+                engine = socket.socket()
+                if self._broken or engine.connect_ex(self._target):
                     _hang_up(client)
+                    engine.close()
                     continue
-                engine = socket.create_connection(self._target)
                 self._open += [client, engine]
                 for ends in ((client, engine), (engine, client)):
                     threading.Thread(target=_pump, args=ends, daemon=True).start()
