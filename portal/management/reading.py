@@ -1,5 +1,6 @@
 """What the commands that read a lab's files share."""
 
+import os
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args
@@ -49,9 +50,13 @@ def find_admin(username: str | None) -> User:
 def print_lines(stdout: OutputWrapper, lines: list[str]) -> None:
     """Text from a file must neither steer the terminal nor fail in its encoding."""
     encoding = getattr(stdout, "encoding", None) or "utf-8"
-    for line in lines:
-        shown = "".join(char if char.isprintable() else " " for char in line)
-        stdout.write(shown.encode(encoding, "replace").decode(encoding))
+    try:
+        for line in lines:
+            shown = "".join(char if char.isprintable() else " " for char in line)
+            stdout.write(shown.encode(encoding, "replace").decode(encoding))
+        stdout.flush()
+    except BrokenPipeError:  # A reader such as `head` has seen enough. Any files are still to be written.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())
 
 
 def _argument(parse: Callable[[str], T]) -> Callable[[str], T]:

@@ -54,7 +54,7 @@ class Command(base.Command):
         if report:
             report.write_text(report_page(analysis, comparison, zone), "utf-8")
         if options["json"]:
-            self.stdout.write(json.dumps(_as_json(analysis, comparison), indent=2))
+            self._print(json.dumps(_as_json(analysis, comparison), indent=2).splitlines())
         elif comparison:
             self._print_sections(summary.comparison_sections(comparison))
             self._print(["", "Assumptions", *(f"- {assumption}" for assumption in comparison.assumptions)])

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -40,6 +41,15 @@ def test_text(analyze):
 
 def test_text_suits_any_terminal(analyze):
     assert "vis ion?" in analyze(SACCT.replace("vision", "vis\aioné"), encoding="ascii")
+
+
+def test_a_reader_that_leaves_early_does_not_stop_the_report(tmp_path):
+    (history := tmp_path / "jobs.txt").write_text(SACCT)
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w", encoding="utf-8") as pipe:
+        call_command("analyze", history, "--report", tmp_path / "report.html", stdout=pipe)
+    assert "14 jobs used" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_workload_and_the_comparison(analyze, tmp_path):
