@@ -17,6 +17,8 @@ MOST_JOBS = 3000
 """Of a longer queue, only the front is followed."""
 EXPECTED = 0.4
 """The quantile of the futures' waits that is expected. Their steps miss brief chances, so their median is late."""
+EARLIEST = 1 / 3
+"""A range begins at this part of the shortest wait, for the same reason."""
 SLACK = 2 * MINUTE
 """For jobs to stop and start, which takes no time in a future."""
 
@@ -28,7 +30,7 @@ class Effort(Struct, frozen=True):
     growth: float
     """Of the steps: see `futures.steps`."""
     widening: float
-    """A range reaches this many times beyond the shortest and the longest wait among the futures."""
+    """A range ends at this many times the longest wait among the futures."""
 
 
 THOROUGH = Effort(seconds=10, futures=7, growth=0.25, widening=1.5)
@@ -107,4 +109,4 @@ def _range(waits: Sequence[int], now: int, reach: int, widening: float) -> Range
         return None
     longest = max(wait if wait <= HORIZON else reach for wait in waits)
     latest = round(longest * widening) + SLACK if longest else 0
-    return Range(now + round(min(waits) / widening), now + expected, now + latest)
+    return Range(now + round(min(waits) * EARLIEST), now + expected, now + latest)
