@@ -67,7 +67,8 @@ def review(cluster: Cluster, now: datetime) -> None:
     due_groups = list(Group.objects.filter(due=True, first__cluster=cluster).order_by()[:BATCH])
     for group in due_groups:
         _review_group(group, now)
-    due = Dependency.objects.filter(due=True, job__cluster=cluster).order_by().select_related("job__group", "on")
+    # Not a join: until it has analysed a large new sweep, PostgreSQL may pair every job with every other.
+    due = Dependency.objects.filter(due=True, job__cluster=cluster).order_by().prefetch_related("job__group", "on")
     waiters = {each.job_id: each.job for each in map(_decide, due[:BATCH])}
     for job in waiters.values():
         _review_waiter(job, now)

@@ -15,7 +15,14 @@ from scheduler.models import Group, GroupKind, Job, JobState
 MOST_JOBS, MOST_REPLICAS = 10_000, 1_000
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([1-9][0-9]{0,8}))?)?")
 # What a copy does not take from the first job.
-_BLANKS = {"command": [], "sealed_env": "", "mounts": [], "workdir": "", "idempotency_key": None, "request_digest": ""}
+_BLANKS: dict[str, object] = {
+    "command": [],
+    "sealed_env": "",
+    "mounts": [],
+    "workdir": "",
+    "idempotency_key": None,
+    "request_digest": "",
+}
 
 
 @dataclass(frozen=True)

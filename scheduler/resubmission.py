@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import fields, replace
+from typing import Any
 
 from cryptography.fernet import InvalidToken
 
@@ -17,7 +18,7 @@ def request_of(actor: User, job: Job) -> JobRequest:
     """Without its dependencies, which are history. Only its owner's copy has its environment and secrets."""
     recipe, own = job.recipe, job.user_id == actor.pk
     shared = {each.name for each in fields(JobRequest)} & {column.name for column in Job._meta.fields}
-    values = {name: getattr(recipe, name) for name in shared} | {"project": job.project.path}
+    values: dict[str, Any] = {name: getattr(recipe, name) for name in shared} | {"project": job.project.path}
     names = dict(Cluster.objects.values_list("pk", "name"))
     values |= {"cluster": None, "clusters": [names[pk] for pk in job.clusters or [job.cluster_id] if pk in names]}
     try:

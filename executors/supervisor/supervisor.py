@@ -51,7 +51,7 @@ class Supervisor:
                 send(self._tree.job(), signal.SIGTERM)  # What the script left behind has heard nothing yet.
             await _first(self._tree.empty.wait(), self._out_of_grace.wait())
         await self._kill()
-        end = await work | ({"cause": "requeue"} if self._requeue else {})
+        end: dict[str, Any] = await work | ({"cause": "requeue"} if self._requeue else {})
         if self._steps:
             await self._steps.finish()
         await self._console.finish(end.get("exit_code"))

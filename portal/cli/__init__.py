@@ -1,5 +1,13 @@
 """The `fairhour` command. It speaks only to the API, and imports no Django. Start reading at `app.py`."""
 
-from portal.cli.app import main
+import gc
 
-__all__ = ["main"]
+
+def main() -> None:
+    # Modules are never garbage. Searching them for it, as they load and again at exit, is a fifth of a command's time.
+    gc.disable()
+    from portal.cli import app  # noqa: PLC0415
+
+    gc.freeze()
+    gc.enable()
+    app.main()

@@ -1,7 +1,7 @@
 """What the API says of jobs. No environment or secret value is ever among it."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
@@ -59,7 +59,7 @@ class WithOutlooks(serializers.ModelSerializer[Any]):
     @property
     def outlooks(self) -> Outlooks:
         """Shared by all the rows of a list."""
-        shared: dict[str, Any] = self.context
+        shared = cast("dict[str, Any]", self.context)
         if "outlooks" not in shared:
             shown: Any = self.root.instance
             rows = shown if isinstance(shown, list) else [shown]

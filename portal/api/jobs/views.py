@@ -15,7 +15,7 @@ from scheduler import access, control, groups, logs, resubmission, submission
 from scheduler.models import Attempt, Dependency, Job, JobState, Queue, Rank
 
 
-class JobFilter(filters.FilterSet):
+class JobFilter(filters.FilterSet):  # type: ignore[misc]
     state = filters.MultipleChoiceFilter(choices=JobState.choices, distinct=False)
     queue = filters.ChoiceFilter(choices=Queue.choices)
     project = filters.CharFilter("project__path")

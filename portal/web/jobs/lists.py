@@ -45,7 +45,8 @@ class Filters(forms.Form):
         if search:
             number = search.removeprefix("g")
             by_id = Q(pk=int(number)) | Q(group=int(number)) if number.isdecimal() and len(number) < 19 else Q()
-            by_command = Q(name="") & (Q(command__icontains=search) | Q(group__first__command__icontains=search))
+            unnamed = jobs.filter(name="", command__icontains=search).values("pk")
+            by_command = Q(pk__in=unnamed) | Q(group__in=unnamed)
             jobs = jobs.filter(Q(name__icontains=search) | by_command | Q(user__username=search) | by_id)
         if path:
             jobs = jobs.filter(Q(project__path=path) | Q(project__path__startswith=f"{path}/"))

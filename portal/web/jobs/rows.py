@@ -29,8 +29,7 @@ class Row(NamedTuple):
 
 
 def with_details(jobs: QuerySet[Job]) -> QuerySet[Job]:
-    related = jobs.select_related("project", "user", "group__first").prefetch_related("attempts")
-    return related.defer("sealed_env", "group__first__sealed_env")
+    return jobs.select_related("project", "user").defer("sealed_env").prefetch_related("attempts", "group__first")
 
 
 def rows_of(jobs: Iterable[Job], folded: bool = False) -> list[Row]:

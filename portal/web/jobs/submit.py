@@ -99,7 +99,8 @@ class SubmitForm(forms.Form):
         values = {
             name: getattr(blank, name) if each in (None, "") else each for name, each in self.cleaned_data.items()
         }
-        return replace(self.base, **values | {"clusters": [], "env": self.base.env | values["env"]})
+        values["env"] = self.base.env | values["env"]
+        return replace(self.base, clusters=[], **values)
 
 
 def _usual_project(user: User) -> str:

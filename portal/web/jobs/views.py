@@ -23,7 +23,7 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
     attempts = list(job.attempts.order_by("-number").prefetch_related("ranks__node")[:MOST_ATTEMPTS])[::-1]
     ranks = [rank for attempt in attempts for rank in attempt.ranks.all()]
     chosen = [rank for rank in ranks if f"{rank.attempt.number}.{rank.index}" == request.GET.get("log")]
-    shown = (chosen or [rank for rank in ranks if rank.index == 0] or [None])[-1]
+    shown = next(reversed(chosen or [rank for rank in ranks if rank.index == 0]), None)
     busy = activity.summaries(Attempt.objects.filter(pk__in=[attempt.pk for attempt in attempts]))
     life = timeline(job, attempts, timezone.now())
     context = {

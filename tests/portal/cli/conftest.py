@@ -8,7 +8,7 @@ from urllib.response import addinfourl
 import pytest
 
 from budgets import tokens
-from portal.cli import main
+from portal.cli.app import main
 
 
 class Done(NamedTuple):
@@ -38,7 +38,7 @@ def command(monkeypatch, capsys, tmp_path):
 
 @pytest.fixture
 def fairhour(command, lab, client, monkeypatch):
-    """As `owner`, with Django's test client in place of the network. `test_live.py` has the real one."""
+    """As `owner`, with Django's test client in place of the network. `tests/journeys` has the real one."""
 
     def http_open(handler, request):
         headers = dict(request.header_items())

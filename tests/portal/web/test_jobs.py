@@ -94,6 +94,7 @@ def test_queries_do_not_grow_with_rows(lab, client):
     assert counts[0] == counts[1]
 
 
+@pytest.mark.slow
 def test_the_queue_page_answers_with_a_hundred_thousand_waiting_jobs(lab, client, django_assert_max_num_queries):
     for _ in range(10):
         lab.submit(array="0-9999")
