@@ -26,6 +26,7 @@ STATES = {
     "succeeded": (JobState.SUCCEEDED,),
     "unsuccessful": set(JobState) - {*UNFINISHED, JobState.SUCCEEDED},
 }
+MOST_SEARCHED = 100_000  # Of everybody's jobs, the newest. No index finds a part of a name.
 MOST_NODES = 200  # Named for each model.
 
 
@@ -38,29 +39,37 @@ class Filters(forms.Form):
         paths = roles.visible(user).values_list("path", flat=True)
         self.fields["project"] = forms.ChoiceField(required=False, choices=[("", "Any"), *((p, p) for p in paths)])
 
-    def narrow(self, jobs: QuerySet[Job]) -> QuerySet[Job]:
+    def narrow(self, jobs: QuerySet[Job], text_after: int = 0) -> QuerySet[Job]:
+        """Names and commands are searched only in jobs whose id is above `text_after`."""
         if not self.is_valid():
             return jobs.none()
         search, state, path = (self.cleaned_data[name] for name in ("search", "state", "project"))
         if search:
-            number = search.removeprefix("g")
-            by_id = Q(pk=int(number)) | Q(group=int(number)) if number.isdecimal() and len(number) < 19 else Q()
-            unnamed = jobs.filter(name="", command__icontains=search).values("pk")
-            by_command = Q(pk__in=unnamed) | Q(group__in=unnamed)
-            jobs = jobs.filter(Q(name__icontains=search) | by_command | Q(user__username=search) | by_id)
+            jobs = jobs.filter(_found_by(search, jobs.filter(pk__gt=text_after)))
         if path:
             jobs = jobs.filter(Q(project__path=path) | Q(project__path__startswith=f"{path}/"))
         return jobs.filter(state__in=STATES[state]) if state else jobs
 
 
+def _found_by(search: str, readable: QuerySet[Job]) -> Q:
+    """A group's command is on its first job, whose id is the group's."""
+    alike = readable.filter(Q(name__icontains=search) | Q(name="", command__icontains=search)).order_by().values("pk")
+    found = Q(pk__in=alike) | Q(group__in=alike) | Q(user__in=User.objects.filter(username=search))
+    number = search.removeprefix("g")
+    return found | Q(pk=int(number)) | Q(group=int(number)) if number.isdecimal() and len(number) < 19 else found
+
+
 def job_list(request: HttpRequest) -> HttpResponse:
     user, everyone = actor(request), request.GET.get("whose") == "all"
     jobs, filters = access.visible_jobs(user) if everyone else user.jobs.all(), Filters(user, request.GET)
-    matching = filters.narrow(jobs)
+    newest = Job.objects.values_list("pk", flat=True).first() if everyone and request.GET.get("search") else None
+    text_after = max(0, (newest or 0) - MOST_SEARCHED)
+    matching = filters.narrow(jobs, text_after)
     page = page_of(request, with_details(groups.folded(matching)))
     context = {
         "tab": "all" if everyone else "mine",
         "filters": filters,
+        "text_after": text_after,
         "running": jobs.filter(state__in=LIVE).count(),
         "waiting": jobs.filter(state__in=WAITING).count(),
         "to_cancel": not everyone and filters.has_changed() and matching.filter(state__in=UNFINISHED).count(),

@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 
 from budgets import tree
 from budgets.models import Role
+from portal.web.jobs import lists
 from scheduler.models import Job, QueueOrder
 from scheduler.resubmission import request_of
 
@@ -53,6 +54,15 @@ def test_the_jobs_that_match_a_filter_can_be_cancelled_together(lab, client):
     assert "Cancel the 3 that have not ended" in words(client.get("/jobs/?search=lr"))
     assert "Cancelled 3 jobs." in words(client.post("/jobs/cancel/?search=lr", follow=True))
     assert set(Job.objects.filter(state="queued")) == spared
+
+
+def test_everybodys_older_jobs_are_found_by_id_or_user_but_not_by_name(lab, client, monkeypatch):
+    monkeypatch.setattr(lists, "MOST_SEARCHED", 1)
+    old, new = lab.submit(name="lr"), lab.submit(name="lr")
+    assert listed(page := client.get("/jobs/?whose=all&search=lr")) == [new]
+    assert f"only in the jobs after job {old.pk}" in words(page)
+    assert listed(client.get(f"/jobs/?whose=all&search={old.pk}")) == [old]
+    assert listed(client.get("/jobs/?whose=all&search=owner")) == listed(client.get("/jobs/?search=lr")) == [new, old]
 
 
 def test_a_job_without_a_name_is_listed_by_its_command_and_a_script_is_shown_as_written(lab, client):
