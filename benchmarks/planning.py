@@ -1,4 +1,4 @@
-"""The engine's part of one live cycle on a full cluster, and of one with ten times the nodes, projects and jobs.
+"""The engine's part of one live cycle on a full cluster, and on one with ten times the nodes and jobs.
 
     python -m benchmarks.planning
 
@@ -25,17 +25,17 @@ SETTLING, TIMED = 6, 7
 
 
 class Cluster:
-    """128 nodes, 20 projects of 8 members and 10,000 waiting jobs, times `scale`; every GPU is taken."""
+    """128 full nodes and 10,000 waiting jobs, times `scale`; 20 projects of 8 members, times `tree`."""
 
-    def __init__(self, scale: int) -> None:
+    def __init__(self, scale: int, tree: int) -> None:
         self.chance = random.Random(1)
         gpus = tuple(Gpu(index, "H100") for index in range(8))
         nodes = [Node(f"n{n:04}", gpus, 128, 1 << 20, {"rack": str(n // 32)}) for n in range(128 * scale)]
-        programs = [Budget(-n, None, f"p{n}", 25 / scale) for n in range(1, 4 * scale + 1)]
+        programs = [Budget(-n, None, f"p{n}", 25 / tree) for n in range(1, 4 * tree + 1)]
         self.projects = [Budget(5 * -p.id + n, p.id, f"{p.path}/{n}", 20) for p in programs for n in range(5)]
         self.snapshot = Snapshot(nodes, programs + self.projects)
         for project in self.projects:
-            used = self.chance.uniform(20, 80)
+            used = self.chance.uniform(20, 80) * scale / tree
             self.snapshot.usage.add(project.id, f"{project.id}-0", NOW - 7 * DAY, NOW - 3 * HOUR, used)
         self.running: dict[int, Attempt] = {}
         self.waiting = {-number: self._job(-number, NOW - 3 * HOUR) for number in range(1, 1000 * scale)}
@@ -70,16 +70,20 @@ class Cluster:
 
 
 def main() -> None:
-    # The sizes take turns, so that both meet the same machine.
-    small, large = zip(
-        *islice(zip(Cluster(1).cycles(), Cluster(10).cycles(), strict=True), SETTLING + TIMED), strict=True
-    )
-    print(f"{'':<24}{'1,024 GPUs':>12}{'10,240 GPUs':>13}{'ratio':>7}")
-    for name, one, ten in (
-        ("the whole queue at once", small[0], large[0]),
-        ("a settled cycle, median", median(small[SETTLING:]), median(large[SETTLING:])),
-    ):
-        print(f"{name:<24}{one * 1000:>9,.0f} ms{ten * 1000:>10,.0f} ms{ten / one:>7.1f}")
+    clusters = {
+        "1,024 GPUs, 10,000 waiting": Cluster(1, 1),
+        "10,240 GPUs, 100,000 waiting": Cluster(10, 1),
+        "the same, in 200 projects": Cluster(10, 10),
+    }
+    # They take turns, so that all meet the same machine.
+    rounds = islice(zip(*(cluster.cycles() for cluster in clusters.values()), strict=True), SETTLING + TIMED)
+    figures = [(times[0], median(times[SETTLING:])) for times in zip(*rounds, strict=True)]
+    print(f"{'':<30}{'the whole queue at once':>24}{'a settled cycle':>24}")
+    for name, row in zip(clusters, figures, strict=True):
+        cells = [
+            f"{seconds * 1000:,.0f} ms {seconds / base:5.1f} x" for seconds, base in zip(row, figures[0], strict=True)
+        ]
+        print(f"{name:<30}{cells[0]:>24}{cells[1]:>24}")
 
 
 if __name__ == "__main__":

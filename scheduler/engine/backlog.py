@@ -22,7 +22,7 @@ def turn(job: Job) -> tuple[int, int, int]:
 
 
 def in_turn(jobs: Iterable[Job]) -> list[Job]:
-    """As `sorted(jobs, key=turn)`, in a third of the time."""
+    """As `sorted(jobs, key=turn)`, with no tuple made for each job."""
     ordered = sorted(jobs, key=attrgetter("id"))
     ordered.sort(key=attrgetter("submitted_at"))
     ordered.sort(key=attrgetter("priority"), reverse=True)

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import accumulate, chain
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -19,7 +20,7 @@ from scheduler.engine.shares import ROUNDING, Branch
 
 
 class _Run(Struct):
-    """Jobs in order, in columns: rows would cost three times as much."""
+    """Jobs in order, in columns, so that no object is made for each."""
 
     ids: list[int] = []
     sizes: list[float] = []
@@ -34,8 +35,11 @@ class _Run(Struct):
         return self.scores.pop()
 
     def merged(self) -> tuple[list[int], list[float]]:
-        order = sorted(range(len(self.ids)), key=self.scores.__getitem__)
-        return [self.ids[at] for at in order], [self.sizes[at] for at in order]
+        """A run with no scores, which is one project's, is in order already."""
+        if len(self.scores) < 2:
+            return self.ids, self.sizes
+        in_score_order = itemgetter(*sorted(range(len(self.ids)), key=self.scores.__getitem__))
+        return list(in_score_order(self.ids)), list(in_score_order(self.sizes))
 
 
 def in_order(queues: Queues) -> list[int]:
@@ -48,8 +52,7 @@ def in_order(queues: Queues) -> list[int]:
     for project, kinds in queues.budgeted.items():
         ids, sizes = _members_in_turn(queues, project, kinds, skipped)
         within = bisect_right(list(accumulate(sizes)), project.floor + ROUNDING - project.held)
-        urgent[project].extend(ids[:within], sizes[:within], 0, 0)
-        later[project].extend(ids[within:], sizes[within:], 0, 0)
+        urgent[project], later[project] = _Run(ids[:within], sizes[:within]), _Run(ids[within:], sizes[within:])
     branches = {branch: None for project in queues.budgeted for branch in project.lineage}
     for branch in sorted(branches, key=lambda branch: (-len(branch.lineage), -branch.fraction, branch.path)):
         assert branch.parent
@@ -75,12 +78,14 @@ def _members_in_turn(
         classes[goes_first(like[0])] += like
     ids, sizes = [], []
     for waiting in classes.values():
-        jobs = [job for job in in_turn(waiting) if job.id not in skipped]
-        run = _Run([job.id for job in jobs], [cycle.sizes[job.shape] for job in jobs])
-        for job, size in zip(jobs, run.sizes, strict=True):
-            before = load[job.user]
-            run.scores.append(-1 if job is overdue else before)
-            load[job.user] = before + size * look_ahead
+        run = _Run()
+        for job in in_turn(waiting):
+            if job.id not in skipped:
+                size, before = cycle.sizes[job.shape], load[job.user]
+                run.ids.append(job.id)
+                run.sizes.append(size)
+                run.scores.append(-1 if job is overdue else before)
+                load[job.user] = before + size * look_ahead
         merged = run.merged()
         ids += merged[0]
         sizes += merged[1]
