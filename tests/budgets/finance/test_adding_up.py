@@ -18,7 +18,8 @@ from budgets.models import Budget, Charge, Credit, Rate
 from tests.budgets.finance.support import DECEMBER, everything_on, use
 
 # From August 2023, each of these has clock changes. Asunción's falls on a month's first midnight.
-ZONES = ["Europe/Berlin", "America/Asuncion", "America/Havana", "Australia/Lord_Howe", "America/St_Johns"]
+OTHER_ZONES = ["Europe/Berlin", "America/Havana", "Australia/Lord_Howe", "America/St_Johns"]
+ZONES = ["America/Asuncion", *(pytest.param(zone, marks=pytest.mark.slow) for zone in OTHER_ZONES)]
 QUARTER = timedelta(minutes=15)
 
 
