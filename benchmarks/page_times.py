@@ -107,7 +107,7 @@ def _paths() -> Iterator[str]:
     }
     for route in _routes(get_resolver()):
         if not NO_PAGE.fullmatch(route):
-            route = re.sub("<(slug:)?kind>", "csv", route).replace("<int:rank>", "0")
+            route = re.sub(r"\\?\.<(slug:)?kind>", ".csv", route).replace("<int:rank>", "0")
             values = next((values for prefixes, values in subjects.items() if route.startswith(prefixes)), [1])
             yield from dict.fromkeys(re.sub("<.*?>", str(value), route) for value in values)
     yield from (f"/reports/?period={period}" for period in ("1h", "24h", "30d", "90d"))

@@ -25,10 +25,13 @@ class NewBudgetForm(forms.Form):
     parent = ParentField(label="Under")
     description = forms.CharField(max_length=200, required=False)
 
-    def offer(self, user: User, present: Budget | None = None) -> None:
+    def offer(self, user: User, edited: Budget | None = None) -> None:
+        """The parents that this person manages, and the one that the budget has."""
         field: Any = self.fields["parent"]
         offered = access.managed(user).filter(archived=False)
-        field.queryset = offered | Budget.objects.filter(pk=present.pk) if present else offered
+        field.queryset = offered | Budget.objects.filter(pk=edited.parent_id or 0) if edited else offered
+        if not user.is_superuser and (edited is None or edited.parent_id):
+            field.empty_label = None
 
 
 class BudgetForm(NewBudgetForm):
@@ -93,7 +96,7 @@ def edit(request: HttpRequest, pk: int) -> HttpResponse:
     access.require_manager(user, budget)
     initial = {name: getattr(budget, name) for name in ("name", "archived", *tree.DETAILS)}
     form = BudgetForm(request.POST or None, initial=initial | {"parent": budget.parent_id})
-    form.offer(user, budget.parent)
+    form.offer(user, budget)
     if form.is_valid():
         with refusals_on(form):
             budget = tree.update_budget(user, budget, **{name: form.cleaned_data[name] for name in form.changed_data})

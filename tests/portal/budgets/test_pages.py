@@ -28,7 +28,8 @@ def test_the_tree_shows_share_against_use_to_those_with_a_role(lab):
 
 
 def test_a_manager_creates_staffs_moves_and_archives_a_budget(lab):
-    divide = visit(lab.manager, f"/budgets/{lab.ai.pk}/").click("New budget").press("Create", name="c")
+    assert "Saved ai." in visit(lab.manager, f"/budgets/{lab.ai.pk}/edit/").press("Save", description="Mine").text
+    divide = visit(lab.manager, "/budgets/").click("New budget").press("Create", name="c")
     assert "Created ai/c" in divide.text
     page = divide.click("c").press("Give the role", user="rival", role="manager")
     assert "rival is now a manager of ai/c" in page.text
