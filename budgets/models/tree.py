@@ -8,7 +8,6 @@ from budgets.models.users import User
 from budgets.units import HOUR
 
 if TYPE_CHECKING:
-    from django.db.models.fields.related_descriptors import RelatedManager
 
     class TreeModel(models.Model):
         """What django-mptt adds to a model. It ships no types."""
@@ -30,7 +29,7 @@ else:
     TreeModel = MPTTModel
 
 
-class Budget(TreeModel):
+class Budget(TreeModel):  # type: ignore[django-manager-missing]
     """A branch of the research hierarchy. A leaf is a project. Write it only through `budgets.tree`."""
 
     name = models.CharField(max_length=64, validators=[validate_name])
@@ -45,7 +44,6 @@ class Budget(TreeModel):
 
     if TYPE_CHECKING:  # The real manager is django-mptt's.
         objects: ClassVar[models.Manager["Budget"]]
-        children: "RelatedManager[Budget]"
 
     def __str__(self) -> str:
         return self.path
