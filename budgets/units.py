@@ -19,7 +19,7 @@ _TERM = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
 _CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+):([0-5]?[0-9]):([0-5]?[0-9])")
 _DAYS_AND_CLOCK = re.compile(r"([0-9]+)-([0-9]+)(?::([0-5]?[0-9]))?()")
 _SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(?:i?b?))?")
-_MEGABYTES_IN = {"k": Decimal(1) / 1024, "m": 1, None: 1, "g": 1024, "t": 1024**2}
+_MEGABYTES_IN: dict[str | None, Decimal | int] = {"k": Decimal(1) / 1024, "m": 1, None: 1, "g": 1024, "t": 1024**2}
 
 
 def parse_duration(value: object) -> int:
@@ -54,7 +54,7 @@ def parse_percent(value: object) -> Decimal:
 
 def format_duration(seconds: float, parts: int = 4) -> str:
     """Text that `parse_duration` reads back, such as "1h 30m". `parts` keeps only that many of the largest units."""
-    left, terms = int(seconds), []
+    left, terms = int(seconds), list[tuple[int, str]]()
     for unit, size in (("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", 1)):
         count, left = divmod(left, size)
         if count or terms:

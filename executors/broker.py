@@ -30,11 +30,12 @@ REST_AFTER_FAILURE = 5.0
 _resting_until: dict[str, float] = {}
 
 
-class FolderChannel(virtual.Channel):  # type: ignore[misc]
+class FolderChannel(virtual.Channel):
     """A folder for each queue and a file for each message. kombu's own lets a reader take a half-written file."""
 
     def _folder(self, queue: str) -> Path:
-        options = self.connection.client.transport_options
+        connection: Any = self.connection
+        options = connection.client.transport_options
         return Path(options["folder"], quote(options["global_keyprefix"] + queue, safe=":"))
 
     def _messages(self, queue: str) -> list[Path]:
@@ -75,7 +76,7 @@ class FolderChannel(virtual.Channel):  # type: ignore[misc]
         return len(messages)
 
 
-class FolderTransport(virtual.Transport):  # type: ignore[misc]
+class FolderTransport(virtual.Transport):
     Channel = FolderChannel
     polling_interval = 0.02
     driver_type = driver_name = "folder"

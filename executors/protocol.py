@@ -54,7 +54,7 @@ class Ability(StrEnum):
     SLURM_STAND_INS = "slurm_stand_ins"
 
 
-class Gpu(Message, kw_only=True):
+class Gpu(Message, frozen=True, kw_only=True):
     """A schedulable device: a whole GPU or a MIG slice."""
 
     index: Count
@@ -65,7 +65,7 @@ class Gpu(Message, kw_only=True):
     activity: float | None = None  # Percent; None when there is no reading.
 
 
-class Finding(Message, kw_only=True):
+class Finding(Message, frozen=True, kw_only=True):
     """Something wrong with a node. The portal's settings decide what follows from each `code`."""
 
     id: str  # The same in every report of one occurrence.
@@ -79,13 +79,13 @@ class RepairState(StrEnum):
     FAILED = "failed"
 
 
-class RepairReport(Message, kw_only=True):
+class RepairReport(Message, frozen=True, kw_only=True):
     id: Id
     state: RepairState
     detail: str = ""
 
 
-class NodeReport(Message, kw_only=True):
+class NodeReport(Message, frozen=True, kw_only=True):
     name: Name
     gpus: list[Gpu]
     cpus: Count
@@ -117,7 +117,7 @@ class Cause(StrEnum):
     REQUEUE = "requeue"  # It asked to be requeued.
 
 
-class RankReport(Message, kw_only=True):
+class RankReport(Message, frozen=True, kw_only=True):
     attempt: Id
     rank: Count
     phase: Phase
@@ -132,7 +132,7 @@ class RankReport(Message, kw_only=True):
     activity: float | None = None  # Mean percent over its GPUs; None when there is no reading.
 
 
-class Report(Message, kw_only=True):
+class Report(Message, frozen=True, kw_only=True):
     version: int
     boot_id: str  # New each time the executor starts.
     sequence: Id  # Rises within one boot, so that the portal can ignore a late or doubled report.
@@ -144,7 +144,7 @@ class Report(Message, kw_only=True):
     outage: str = ""  # Why the back end has not answered for a while. The nodes and ranks are then as last seen.
 
 
-class Launch(Message, kw_only=True):
+class Launch(Message, frozen=True, kw_only=True):
     """All that is needed to start one rank."""
 
     job: Id
@@ -172,12 +172,12 @@ class Launch(Message, kw_only=True):
     log_limit: Id = 64 * 2**20  # Bytes kept of the output: its head and its tail.
 
 
-class Stop(Message, kw_only=True):
+class Stop(Message, frozen=True, kw_only=True):
     signal: str
     grace: Count  # Seconds from the signal to SIGKILL. A later order may shorten it.
 
 
-class RankOrder(Message, kw_only=True):
+class RankOrder(Message, frozen=True, kw_only=True):
     """A rank that the portal counts as alive.
 
     For one that is not in its journal, the executor starts `launch`; with `stop` it reports NOT_STARTED instead, and
@@ -191,19 +191,19 @@ class RankOrder(Message, kw_only=True):
     stop: Stop | None = None
 
 
-class RepairOrder(Message, kw_only=True):
+class RepairOrder(Message, frozen=True, kw_only=True):
     id: Id  # Each id runs once, even across a reboot.
     step: str  # One of `NodeReport.repair_steps`.
     tolerated: list[str] = []  # Codes that the portal only notes, which do not fail the health check after it.
 
 
-class NodeOrder(Message, kw_only=True):
+class NodeOrder(Message, frozen=True, kw_only=True):
     name: str
     closed: bool = False  # Takes no new work: a back end with a cordon of its own mirrors this.
     repair: RepairOrder | None = None
 
 
-class TunnelOrder(Message, kw_only=True):
+class TunnelOrder(Message, frozen=True, kw_only=True):
     """Join a rank's terminal or port to its owner, who is waiting at the relay.
 
     Each end opens a WebSocket there with `Authorization: Bearer <ticket>`. Binary messages are the bytes, an empty one
@@ -225,7 +225,7 @@ def relay_url(relay: str, portal_url: str) -> str:
     return relay.replace("{host}", host) or "ws" + portal_url.rstrip("/").removeprefix("http") + RELAY_PATH
 
 
-class Orders(Message, kw_only=True):
+class Orders(Message, frozen=True, kw_only=True):
     version: int
     ranks: list[RankOrder]
     nodes: list[NodeOrder] = []
@@ -233,25 +233,25 @@ class Orders(Message, kw_only=True):
     interval: float = 5.0  # Seconds until the next sync, when nothing happens sooner.
 
 
-class LogChunk(Message, kw_only=True):
+class LogChunk(Message, frozen=True, kw_only=True):
     attempt: Id
     rank: Count
     offset: Id  # Of `data` in all that the rank wrote. It jumps where the middle of a long log was dropped.
     data: bytes
 
 
-class LogReceipt(Message, kw_only=True):
+class LogReceipt(Message, frozen=True, kw_only=True):
     attempt: Id
     rank: Count
     offset: Id  # Where the next chunk should begin.
 
 
-class Enrolment(Message, kw_only=True):
+class Enrolment(Message, frozen=True, kw_only=True):
     token: str
     name: Name
 
 
-class Credential(Message, kw_only=True):
+class Credential(Message, frozen=True, kw_only=True):
     token: str
     name: str
     broker_url: str = ""  # Empty: no wake-ups, only the timer.

@@ -29,7 +29,7 @@ def chosen_cluster(request: HttpRequest) -> Cluster:
     if name := request.GET.get("cluster"):
         request.session["cluster"] = (cluster := lookups.find_cluster(name)).pk
         return cluster
-    remembered = Cluster.objects.filter(pk=request.session.get("cluster")).first()
+    remembered = Cluster.objects.filter(pk=request.session.get("cluster", 0)).first()
     return remembered or Cluster.objects.first() or lookups.find_cluster(None)
 
 

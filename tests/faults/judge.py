@@ -70,7 +70,8 @@ def _judge_jobs(soak, jobs, runs):
 def _judge_ledger(site):
     """Credits for node faults are rows of their own, and are left out."""
     rows = site.sql("""
-        SELECT attempt.id, job.nodes * job.gpus * COALESCE(EXTRACT(epoch FROM attempt.ended_at - attempt.started_at), 0),
+        SELECT attempt.id,
+               job.nodes * job.gpus * COALESCE(EXTRACT(epoch FROM attempt.ended_at - attempt.started_at), 0),
                (SELECT COALESCE(SUM(gpu_seconds), 0) FROM budgets_charge WHERE attempt_id = attempt.id AND rate > 0)
         FROM scheduler_attempt attempt JOIN scheduler_job job ON job.id = attempt.job_id
     """)

@@ -77,7 +77,7 @@ class Soak:
         return judge.judge(self, NODE_DOWN_AFTER)
 
     def _recover(self):
-        """Waits until the faults so far have run their course and a job has finished, so that the next hit real work."""
+        """Waits until the faults so far are over and a job has finished, so that the next ones hit real work."""
         while self._timers:
             self._timers.pop().join()
         before = judge.count_finished(self.folder)
