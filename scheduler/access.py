@@ -11,7 +11,8 @@ from scheduler.models import Group, Job
 def visible_jobs(user: User) -> QuerySet[Job]:
     if user.operates:
         return Job.objects.all()
-    return Job.objects.filter(Q(user=user) | Q(project__in=access.visible(user)))
+    projects = list(access.visible(user).values_list("pk", flat=True))  # As a subquery, it would rule out the indexes.
+    return Job.objects.filter(Q(user=user) | Q(project__in=projects))
 
 
 def visible_groups(user: User) -> QuerySet[Group]:

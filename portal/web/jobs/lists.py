@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from budgets import access as roles
-from budgets.models import User
+from budgets.models import Budget, User
 from portal.web.context import actor, chosen_cluster, page_of
 from portal.web.jobs.rows import rows_of, with_details
 from scheduler import access, control, groups
@@ -45,16 +45,18 @@ class Filters(forms.Form):
             return jobs.none()
         search, state, path = (self.cleaned_data[name] for name in ("search", "state", "project"))
         if search:
-            jobs = jobs.filter(_found_by(search, jobs.filter(pk__gt=text_after)))
+            jobs = jobs.filter(_found_by(search, jobs, text_after))
         if path:
-            jobs = jobs.filter(Q(project__path=path) | Q(project__path__startswith=f"{path}/"))
+            branch = Budget.objects.filter(Q(path=path) | Q(path__startswith=f"{path}/"))
+            jobs = jobs.filter(project__in=list(branch.values_list("pk", flat=True)))
         return jobs.filter(state__in=STATES[state]) if state else jobs
 
 
-def _found_by(search: str, readable: QuerySet[Job]) -> Q:
-    """A group's command is on its first job, whose id is the group's."""
-    alike = readable.filter(Q(name__icontains=search) | Q(name="", command__icontains=search)).order_by().values("pk")
-    found = Q(pk__in=alike) | Q(group__in=alike) | Q(user__in=User.objects.filter(username=search))
+def _found_by(search: str, jobs: QuerySet[Job], text_after: int) -> Q:
+    """A group's command is on its first job, whose id is the group's. With no subquery, each part can use an index."""
+    alike = Q(Q(name__icontains=search) | Q(name="", command__icontains=search), pk__gt=text_after)
+    firsts = list(jobs.filter(alike, group__isnull=False, group=F("pk")).values_list("pk", flat=True))
+    found = alike | Q(group__in=firsts) | Q(user__in=list(User.objects.filter(username=search)))
     number = search.removeprefix("g")
     return found | Q(pk=int(number)) | Q(group=int(number)) if number.isdecimal() and len(number) < 19 else found
 
