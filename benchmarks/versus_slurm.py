@@ -103,8 +103,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.inside:
         return _inside(options.inside, options.trials[0])
-    if not options.only:
-        subprocess.run([options.testbed, "install", "slurm"], check=True)
+    for kind in ["none"] if options.only else ["none", "slurm"]:
+        subprocess.run([options.testbed, "install", kind], check=True)
     print(f"{'':<40}{'fairhour':>10}{'Slurm':>10}{'ratio':>8}  Slurm by profile")
     for trial in options.trials:
         ours = _run(options.testbed, "none", trial, {"TMPDIR": "/dev/shm"})

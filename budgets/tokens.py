@@ -49,8 +49,8 @@ def revoke_token(actor: User, token: Token) -> None:
 
 def check_token(secret: str) -> Token:
     now = timezone.now()
-    token = Token.objects.select_related("user").filter(digest=digest(secret), user__is_active=True).first()
-    if token is None:
+    token = next(iter(Token.objects.select_related("user").filter(digest=digest(secret)).order_by()), None)
+    if token is None or not token.user.is_active:
         raise Forbidden("this token is unknown or was revoked: make a new one on the portal's account page")
     if token.expires_at <= now:
         raise Forbidden(f"this token expired on {token.expires_at:%Y-%m-%d}: make a new one on the account page")

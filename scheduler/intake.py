@@ -4,7 +4,6 @@ import time
 from functools import cache
 
 from django.db import connection
-from django.db.models import Max
 from django.utils import timezone
 
 from budgets import access, lookups, shares
@@ -34,7 +33,9 @@ class Intake:
         global _recent
         if connection.in_atomic_block:  # What is read there may yet be undone.
             return cls()
-        version = AuditEntry.objects.aggregate(last=Max("pk"))["last"]
+        with connection.cursor() as cursor:  # Through the ORM it would take longer than the rest of the checks.
+            cursor.execute(f"SELECT MAX(id) FROM {AuditEntry._meta.db_table}")
+            (version,) = cursor.fetchone()
         if _recent.version != version or time.monotonic() > _recent.made_at + KEPT_SECONDS:
             _recent = cls(version)
         return _recent

@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 @pytest.fixture
 def lab(db):
     with time_machine.travel(START, tick=False) as clock:
-        yield Lab(clock)
+        yield Lab.copy(clock)
 
 
 @pytest.fixture

@@ -8,8 +8,12 @@
 `admin` and `operator` have those roles. The cluster `main` has the nodes n1 and n2, of 8 GPUs each.
 """
 
+import pickle
+import uuid
 from datetime import UTC, datetime, timedelta
 
+from django.apps import apps
+from django.db import transaction
 from django.utils import timezone
 from msgspec.structs import replace
 from rest_framework.test import APIClient
@@ -104,6 +108,24 @@ class PaperExecutor:
 
 
 class Lab:
+    _original = None
+
+    @classmethod
+    def copy(cls, clock):
+        """Founding a lab takes longer than most tests, so each process founds one and puts its rows back after that."""
+        if cls._original is None:
+            lab = cls(None)
+            models = [model for app in ("budgets", "scheduler") for model in apps.get_app_config(app).get_models()]
+            cls._original = pickle.dumps((lab, [rows for model in models if (rows := list(model._base_manager.all()))]))
+        else:
+            lab, tables = pickle.loads(cls._original)
+            with transaction.atomic():
+                for rows in tables:
+                    type(rows[0])._base_manager.bulk_create(rows)
+                CycleState.objects.update(identity=uuid.uuid4())  # Or it would inherit what a worker keeps in memory.
+        lab.clock = clock
+        return lab
+
     def __init__(self, clock):
         self.clock = clock
         self.admin = User.objects.create(username="admin", is_superuser=True)

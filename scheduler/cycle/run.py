@@ -19,12 +19,13 @@ from scheduler.ops import loop
 log = logging.getLogger(__name__)
 
 INTERVAL = timedelta(seconds=5)
+LONGEST_REST = 0.25  # Seconds between cycles that would otherwise run back to back.
 STALE_AFTER = timedelta(seconds=30)
 
 
 def run_cycle(cluster_id: int) -> bool:
     """False if another cycle of this cluster is running, or took over from this one."""
-    now = timezone.now()
+    now, began = timezone.now(), time.monotonic()
     state = lease.acquire(cluster_id, now)
     if state is None:
         return False
@@ -39,6 +40,7 @@ def run_cycle(cluster_id: int) -> bool:
         raise
     # A wake-up that came while the lease was held found it taken, and was dropped.
     if CycleState.objects.filter(cluster_id=cluster_id, wanted=True).exists():
+        time.sleep(min(LONGEST_REST, 3 * (time.monotonic() - began)))  # In a burst, the next cycle takes more at once.
         wake.send_cycle(cluster_id)
     return True
 
