@@ -4,7 +4,8 @@ import pytest
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from scheduler import control, engine, tasks
+from budgets import shares
+from scheduler import clusters, control, engine, tasks
 from scheduler.cycle import lease, run
 from scheduler.models import GpuHold, Job
 
@@ -232,3 +233,21 @@ def test_a_cycle_sees_a_change_to_a_job_that_it_has_already_read(lab):
     lab.finish(running[0])
     lab.settle(first, second)
     assert (first.state, second.state) == ("queued", "running")
+
+
+def test_each_cluster_has_its_own_shares_and_its_own_memory_of_use(lab):
+    second = clusters.create_cluster(lab.admin, "second")
+    shares.allocate(lab.admin, second, None, {"ai": 100}, "founding")
+    shares.allocate(lab.admin, second, lab.ai, {"a": 55, "b": 45}, "founding")
+    lab.add_nodes("far", cluster=second)
+    used = fill(lab)
+    lab.wait(10 * HOUR)
+    here, there = (
+        [lab.submit(user, cluster=name, gpus=8, nodes=nodes) for user in (lab.rival, lab.owner)]
+        for name, nodes in (("main", 2), ("second", 1))
+    )
+    for job in used:
+        lab.executor_of(job).exit(job)
+    lab.settle(*here, *there)
+    assert [job.state for job in here] == ["running", "queued"]
+    assert [job.state for job in there] == ["queued", "running"]
