@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import pytest
 import time_machine
@@ -12,6 +13,10 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A run started with `&` has these ignored, and would pass that on to shells, which then cannot even trap them.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture
