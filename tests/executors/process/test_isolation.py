@@ -73,7 +73,9 @@ def test_a_job_cannot_read_the_executors_files_or_another_users_job(portal, exec
     assert all(path.exists() for path in paths)
     _, log = portal.run(["cat", *paths], **ALICE)
     assert log.splitlines() == [f"cat: {path}: Permission denied" for path in paths]
-    assert not any(b"bob's" in path.read_bytes() for path in executor.state.rglob("*") if path.is_file())
+    # grep passes over the files that the executor removes meanwhile.
+    found = subprocess.run(["grep", "-rahso", "-e", "bob's", "-e", "^ready$", executor.state], capture_output=True)
+    assert set(found.stdout.split()) == {b"ready"}
     portal.disown(other)
 
 
