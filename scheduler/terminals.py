@@ -42,7 +42,8 @@ def open_tunnel(actor: User, job: Job, rank: int = 0, port: int | None = None) -
 
 
 def orders_for(executor: Executor, now: datetime) -> list[TunnelOrder]:
-    fresh = Tunnel.objects.filter(rank__node__executor=executor, created_at__gte=now - _LIFETIME)
+    running = Tunnel.objects.filter(rank__node__executor=executor, rank__phase=RankPhase.RUNNING)
+    fresh = running.filter(created_at__gte=now - _LIFETIME)
     return [
         TunnelOrder(
             id=pk, attempt=attempt, rank=rank, port=port, relay=settings.RELAY_URL, ticket=tickets.issue(pk, "node")

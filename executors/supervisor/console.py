@@ -116,7 +116,8 @@ class Terminal(Pipe):
     async def _flush(self) -> None:
         for writer in list(self._viewers):
             try:
-                await asyncio.wait_for(writer.drain(), VIEWER_PATIENCE)
+                async with asyncio.timeout(VIEWER_PATIENCE):
+                    await writer.drain()
             except OSError:
                 self._viewers.discard(writer)
                 writer.transport.abort()

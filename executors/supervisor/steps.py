@@ -73,7 +73,8 @@ class Steps:
 
     async def _start_part(self, rank: int, step: Message) -> Connection:
         if rank:
-            reader, writer = await asyncio.wait_for(self._spares[rank].get(), DIAL_PATIENCE)
+            async with asyncio.timeout(DIAL_PATIENCE):
+                reader, writer = await self._spares[rank].get()
             writer.write(control.encode(step))
             return reader, writer
         ours, theirs = [
@@ -118,8 +119,10 @@ class Steps:
             await asyncio.sleep(0.5)
 
     async def _dial(self) -> Connection:
-        opening = asyncio.open_connection(self._gang.address, self._gang.port, limit=control.LONGEST_LINE)
-        reader, writer = await asyncio.wait_for(opening, HANDSHAKE_TIMEOUT)
+        async with asyncio.timeout(HANDSHAKE_TIMEOUT):
+            reader, writer = await asyncio.open_connection(
+                self._gang.address, self._gang.port, limit=control.LONGEST_LINE
+            )
         if await self._greet(reader, writer) != 0:
             raise ConnectionError("it is not rank 0")
         return reader, writer

@@ -91,7 +91,8 @@ class Tree:
                 while not self.empty.is_set():
                     send(self._all(), signal.SIGKILL)
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self.empty.wait(), pause := min(1, pause * 2))
+                        async with asyncio.timeout(pause := min(1, pause * 2)):
+                            await self.empty.wait()
         return self.empty.is_set()
 
     def _all(self) -> list[int]:

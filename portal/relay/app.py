@@ -34,7 +34,8 @@ class Relay:
         if len(meeting.ends) == 2:
             meeting.complete.set()
         try:
-            await asyncio.wait_for(meeting.complete.wait(), PATIENCE)
+            async with asyncio.timeout(PATIENCE):
+                await meeting.complete.wait()
         except TimeoutError:
             del meeting.ends[end]
             return await _dismiss(caller, f"the job's node did not reach the relay within {PATIENCE} s")

@@ -23,9 +23,12 @@ with time_machine.travel(START.replace(microsecond=123456), tick=False) as clock
     lab.finish(done)
 """
 GO_ON = """
+import time_machine
 from budgets.models import User
 from scheduler.submission import JobRequest, submit
-print(submit(User.objects.get(username="owner"), JobRequest(project="ai/a", command="true")).pk)
+from tests.lab import START
+with time_machine.travel(START.replace(hour=23)):
+    print(submit(User.objects.get(username="owner"), JobRequest(project="ai/a", command="true")).pk)
 """
 
 

@@ -30,6 +30,13 @@ def test_the_owner_and_the_ranks_own_executor_get_the_two_tickets(lab, job):
     assert lab.executor_of(job, 1).orders.tunnels == []
 
 
+def test_a_tunnel_is_not_ordered_again_for_the_next_job_on_the_node(lab, job):
+    ask(lab, job)
+    lab.finish(job)
+    lab.settle(following := lab.submit(nodes=2, gpus=8))
+    assert lab.executor_of(following).orders.tunnels == []
+
+
 def test_nobody_else_gets_in_and_the_owners_entry_is_audited(lab, job):
     others = (lab.admin, lab.operator, lab.manager, lab.teammate, lab.outsider)
     assert [ask(lab, job, user).status_code for user in others] == [403, 403, 403, 403, 404]
