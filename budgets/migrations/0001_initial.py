@@ -12,11 +12,7 @@ import budgets.models.fields
 
 class Migration(migrations.Migration):
     initial = True
-
-    dependencies = [
-        ("auth", "0012_alter_user_first_name_max_length"),
-    ]
-
+    dependencies = [("auth", "0012_alter_user_first_name_max_length")]
     operations = [
         migrations.CreateModel(
             name="AllowedPrefix",
@@ -31,10 +27,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "verbose_name_plural": "allowed prefixes",
-                "ordering": ["prefix"],
-            },
+            options={"verbose_name_plural": "allowed prefixes", "ordering": ["prefix"]},
         ),
         migrations.CreateModel(
             name="Billing",
@@ -83,9 +76,58 @@ class Migration(migrations.Migration):
                 ),
                 ("description", models.CharField(blank=True, max_length=200)),
             ],
-            options={
-                "ordering": ["name"],
-            },
+            options={"ordering": ["name"]},
+        ),
+        migrations.CreateModel(
+            name="Budget",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=64,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A\\w[\\w.-]*\\Z",
+                                "A name holds letters, digits, dots, dashes and underscores, and starts with a letter or digit.",
+                            )
+                        ],
+                    ),
+                ),
+                ("path", models.CharField(editable=False, max_length=600, unique=True)),
+                ("description", models.CharField(blank=True, max_length=200)),
+                (
+                    "archived",
+                    models.BooleanField(
+                        default=False, help_text="An archived budget keeps its history and takes no jobs."
+                    ),
+                ),
+                (
+                    "default_min_runtime",
+                    budgets.models.fields.SecondsField(
+                        default=3600, help_text="For jobs that name neither a minimum runtime nor a time limit."
+                    ),
+                ),
+                (
+                    "allows_services",
+                    models.BooleanField(default=False, help_text="Its members may use the service queue."),
+                ),
+                ("lft", models.PositiveIntegerField(editable=False)),
+                ("rght", models.PositiveIntegerField(editable=False)),
+                ("tree_id", models.PositiveIntegerField(db_index=True, editable=False)),
+                ("level", models.PositiveIntegerField(editable=False)),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="children",
+                        to="budgets.budget",
+                    ),
+                ),
+            ],
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="User",
@@ -185,68 +227,19 @@ class Migration(migrations.Migration):
                         verbose_name="user permissions",
                     ),
                 ),
-            ],
-            options={
-                "verbose_name": "user",
-                "verbose_name_plural": "users",
-                "abstract": False,
-            },
-            managers=[
-                ("objects", django.contrib.auth.models.UserManager()),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Budget",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
-                    "name",
-                    models.CharField(
-                        max_length=64,
-                        validators=[
-                            django.core.validators.RegexValidator(
-                                "\\A\\w[\\w.-]*\\Z",
-                                "A name holds letters, digits, dots, dashes and underscores, and starts with a letter or digit.",
-                            )
-                        ],
-                    ),
-                ),
-                ("path", models.CharField(editable=False, max_length=600, unique=True)),
-                ("description", models.CharField(blank=True, max_length=200)),
-                (
-                    "archived",
-                    models.BooleanField(
-                        default=False, help_text="An archived budget keeps its history and takes no jobs."
-                    ),
-                ),
-                (
-                    "default_min_runtime",
-                    budgets.models.fields.SecondsField(
-                        default=3600, help_text="For jobs that name neither a minimum runtime nor a time limit."
-                    ),
-                ),
-                (
-                    "allows_services",
-                    models.BooleanField(default=False, help_text="Its members may use the service queue."),
-                ),
-                ("lft", models.PositiveIntegerField(editable=False)),
-                ("rght", models.PositiveIntegerField(editable=False)),
-                ("tree_id", models.PositiveIntegerField(db_index=True, editable=False)),
-                ("level", models.PositiveIntegerField(editable=False)),
-                (
-                    "parent",
+                    "default_project",
                     models.ForeignKey(
                         blank=True,
                         null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="children",
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
                         to="budgets.budget",
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"verbose_name": "user", "verbose_name_plural": "users", "abstract": False},
+            managers=[("objects", django.contrib.auth.models.UserManager())],
         ),
         migrations.CreateModel(
             name="AuditEntry",
@@ -275,21 +268,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "verbose_name_plural": "audit entries",
-                "ordering": ["-id"],
-            },
-        ),
-        migrations.AddField(
-            model_name="user",
-            name="default_project",
-            field=models.ForeignKey(
-                blank=True,
-                null=True,
-                on_delete=django.db.models.deletion.SET_NULL,
-                related_name="+",
-                to="budgets.budget",
-            ),
+            options={"verbose_name_plural": "audit entries", "ordering": ["-id"]},
         ),
         migrations.CreateModel(
             name="Closing",
@@ -304,9 +283,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ["month"],
-            },
+            options={"ordering": ["month"]},
         ),
         migrations.CreateModel(
             name="PostingMark",
@@ -356,9 +333,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ["-starts_at", "-id"],
-            },
+            options={"ordering": ["-starts_at", "-id"]},
         ),
         migrations.CreateModel(
             name="CostCode",
@@ -395,9 +370,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ["-id"],
-            },
+            options={"ordering": ["-id"]},
         ),
         migrations.CreateModel(
             name="Destination",
@@ -435,6 +408,11 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "ops destination",
                 "ordering": ["id"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("sealed_address", "")), fields=("user",), name="one_mailbox_each"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -452,6 +430,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("issuer", "subject"), name="one_user_per_identity")]
+            },
         ),
         migrations.CreateModel(
             name="Membership",
@@ -480,6 +461,15 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("budget", "user"), name="one_role_per_budget"),
+                    models.CheckConstraint(
+                        condition=models.Q(("role__in", ["manager", "member", "viewer"])),
+                        name="membership_role_is_known",
+                    ),
+                ]
+            },
         ),
         migrations.CreateModel(
             name="Notice",
@@ -517,6 +507,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "indexes": [models.Index(condition=models.Q(("routed", False)), fields=["id"], name="notices_to_route")]
+            },
         ),
         migrations.CreateModel(
             name="Delivery",
@@ -567,7 +560,7 @@ class Migration(migrations.Migration):
                     models.UniqueConstraint(
                         fields=("month", "day", "ancestry", "gpu_model", "item"), name="one_posting_a_day"
                     )
-                ],
+                ]
             },
         ),
         migrations.CreateModel(
@@ -686,6 +679,12 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["-id"],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("state__in", ["draft", "submitted", "approved", "applied", "discarded"])),
+                        name="review_state_is_known",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -718,6 +717,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["id"],
+                "constraints": [models.UniqueConstraint(fields=("review", "budget"), name="one_line_per_budget")],
             },
         ),
         migrations.CreateModel(
@@ -755,6 +755,12 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["id"],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("every__in", ["week", "month", "quarter"])),
+                        name="reviewschedule_every_is_known",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -775,6 +781,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("allocation", "budget"), name="one_share_per_allocation"),
+                    models.CheckConstraint(
+                        condition=models.Q(("percent__range", (0, 100))), name="share_is_a_percentage"
+                    ),
+                ]
+            },
         ),
         migrations.CreateModel(
             name="ShareRequest",
@@ -847,6 +861,12 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["-id"],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("state__in", ["submitted", "approved", "declined", "withdrawn"])),
+                        name="sharerequest_state_is_known",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -868,9 +888,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ["id"],
-            },
+            options={"ordering": ["id"]},
         ),
         migrations.CreateModel(
             name="StatementLine",
@@ -917,7 +935,7 @@ class Migration(migrations.Migration):
                         condition=models.Q(("item__in", ["budgeted", "unbudgeted", "refund", "imported", "credit"])),
                         name="statementline_item_is_known",
                     )
-                ],
+                ]
             },
         ),
         migrations.CreateModel(
@@ -936,9 +954,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ["-id"],
-            },
+            options={"ordering": ["-id"]},
         ),
         migrations.CreateModel(
             name="Transfer",
@@ -978,6 +994,11 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["-starts_at", "-id"],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("ends_at__gte", models.F("starts_at"))), name="transfer_is_forward"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -1000,6 +1021,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["-points", "id"],
+                "constraints": [models.UniqueConstraint(fields=("transfer", "budget"), name="one_shift_per_transfer")],
             },
         ),
         migrations.CreateModel(
@@ -1113,73 +1135,5 @@ class Migration(migrations.Migration):
                     ),
                 ],
             },
-        ),
-        migrations.AddConstraint(
-            model_name="destination",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("sealed_address", "")), fields=("user",), name="one_mailbox_each"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="identity",
-            constraint=models.UniqueConstraint(fields=("issuer", "subject"), name="one_user_per_identity"),
-        ),
-        migrations.AddConstraint(
-            model_name="membership",
-            constraint=models.UniqueConstraint(fields=("budget", "user"), name="one_role_per_budget"),
-        ),
-        migrations.AddConstraint(
-            model_name="membership",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("role__in", ["manager", "member", "viewer"])), name="membership_role_is_known"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="notice",
-            index=models.Index(condition=models.Q(("routed", False)), fields=["id"], name="notices_to_route"),
-        ),
-        migrations.AddConstraint(
-            model_name="review",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("state__in", ["draft", "submitted", "approved", "applied", "discarded"])),
-                name="review_state_is_known",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="reviewline",
-            constraint=models.UniqueConstraint(fields=("review", "budget"), name="one_line_per_budget"),
-        ),
-        migrations.AddConstraint(
-            model_name="reviewschedule",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("every__in", ["week", "month", "quarter"])), name="reviewschedule_every_is_known"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="share",
-            constraint=models.UniqueConstraint(fields=("allocation", "budget"), name="one_share_per_allocation"),
-        ),
-        migrations.AddConstraint(
-            model_name="share",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("percent__range", (0, 100))), name="share_is_a_percentage"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="sharerequest",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("state__in", ["submitted", "approved", "declined", "withdrawn"])),
-                name="sharerequest_state_is_known",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="transfer",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("ends_at__gte", models.F("starts_at"))), name="transfer_is_forward"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="shift",
-            constraint=models.UniqueConstraint(fields=("transfer", "budget"), name="one_shift_per_transfer"),
         ),
     ]

@@ -12,12 +12,7 @@ import scheduler.models.health
 
 class Migration(migrations.Migration):
     initial = True
-
-    dependencies = [
-        ("budgets", "0001_initial"),
-        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
-    ]
-
+    dependencies = [("budgets", "0001_initial"), migrations.swappable_dependency(settings.AUTH_USER_MODEL)]
     operations = [
         migrations.CreateModel(
             name="Attempt",
@@ -74,6 +69,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["job_id", "number"],
+                "indexes": [models.Index(fields=["cluster", "ended_at"], name="scheduler_a_cluster_7819e3_idx")],
             },
         ),
         migrations.CreateModel(
@@ -154,9 +150,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "verbose_name_plural": "cluster settings",
-            },
+            options={"verbose_name_plural": "cluster settings"},
         ),
         migrations.CreateModel(
             name="CycleState",
@@ -351,6 +345,46 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["-id"],
+                "indexes": [
+                    models.Index(fields=["cluster", "state", "gate"], name="scheduler_j_cluster_93811e_idx"),
+                    models.Index(
+                        condition=models.Q(("replaces__isnull", False)), fields=["replaces"], name="spare_replicas"
+                    ),
+                    models.Index(
+                        condition=models.Q(("clusters__isnull", False)), fields=["state"], name="movable_jobs"
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("idempotency_key__isnull", False)),
+                        fields=("user", "idempotency_key"),
+                        name="one_job_per_idempotency_key",
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            (
+                                "state__in",
+                                [
+                                    "queued",
+                                    "held",
+                                    "starting",
+                                    "running",
+                                    "stopping",
+                                    "succeeded",
+                                    "failed",
+                                    "cancelled",
+                                    "timed_out",
+                                    "preempted",
+                                ],
+                            )
+                        ),
+                        name="job_state_is_known",
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(("queue__in", ["batch", "debug", "interactive", "service"])),
+                        name="job_queue_is_known",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -359,6 +393,53 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("at", models.DateTimeField()),
             ],
+        ),
+        migrations.CreateModel(
+            name="Executor",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=100,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A\\w[\\w.-]*\\Z",
+                                "A name holds letters, digits, dots, dashes and underscores, and starts with a letter or digit.",
+                            )
+                        ],
+                    ),
+                ),
+                (
+                    "digest",
+                    models.CharField(
+                        editable=False, help_text="Empty once revoked.", max_length=64, null=True, unique=True
+                    ),
+                ),
+                ("backend", models.CharField(blank=True, editable=False, max_length=100, verbose_name="back end")),
+                ("abilities", models.JSONField(default=list, editable=False)),
+                ("boot_id", models.CharField(blank=True, editable=False, max_length=100)),
+                ("sequence", models.BigIntegerField(default=0, editable=False)),
+                ("seen_at", models.DateTimeField(editable=False, null=True)),
+                (
+                    "clock_skew",
+                    models.FloatField(editable=False, help_text="Seconds that its clock is ahead of ours.", null=True),
+                ),
+                (
+                    "outage_at",
+                    models.DateTimeField(
+                        editable=False, help_text="When it last said that its back end is out.", null=True
+                    ),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="executors", to="budgets.cluster"
+                    ),
+                ),
+            ],
+            options={"ordering": ["name"]},
         ),
         migrations.CreateModel(
             name="Node",
@@ -414,9 +495,27 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT, related_name="nodes", to="budgets.cluster"
                     ),
                 ),
+                (
+                    "executor",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="nodes",
+                        to="scheduler.executor",
+                    ),
+                ),
             ],
             options={
                 "ordering": ["name"],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            ("state__in", ["ready", "draining", "drained", "repairing", "quarantined", "down"])
+                        ),
+                        name="node_state_is_known",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -519,10 +618,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "verbose_name": "health settings",
-                "verbose_name_plural": "health settings",
-            },
+            options={"verbose_name": "health settings", "verbose_name_plural": "health settings"},
         ),
         migrations.CreateModel(
             name="QueueForecast",
@@ -662,6 +758,18 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["attempt_id", "index"],
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("phase", "exited"), _negated=True), fields=["node"], name="ranks_alive"
+                    )
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("attempt", "index"), name="ranks_are_numbered_once"),
+                    models.CheckConstraint(
+                        condition=models.Q(("phase__in", ["waiting", "sent", "starting", "running", "exited"])),
+                        name="rank_phase_is_known",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -691,58 +799,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ["-id"],
-            },
-        ),
-        migrations.CreateModel(
-            name="Executor",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                (
-                    "name",
-                    models.CharField(
-                        max_length=100,
-                        unique=True,
-                        validators=[
-                            django.core.validators.RegexValidator(
-                                "\\A\\w[\\w.-]*\\Z",
-                                "A name holds letters, digits, dots, dashes and underscores, and starts with a letter or digit.",
-                            )
-                        ],
-                    ),
-                ),
-                (
-                    "digest",
-                    models.CharField(
-                        editable=False, help_text="Empty once revoked.", max_length=64, null=True, unique=True
-                    ),
-                ),
-                ("backend", models.CharField(blank=True, editable=False, max_length=100, verbose_name="back end")),
-                ("abilities", models.JSONField(default=list, editable=False)),
-                ("boot_id", models.CharField(blank=True, editable=False, max_length=100)),
-                ("sequence", models.BigIntegerField(default=0, editable=False)),
-                ("seen_at", models.DateTimeField(editable=False, null=True)),
-                (
-                    "clock_skew",
-                    models.FloatField(editable=False, help_text="Seconds that its clock is ahead of ours.", null=True),
-                ),
-                (
-                    "outage_at",
-                    models.DateTimeField(
-                        editable=False, help_text="When it last said that its back end is out.", null=True
-                    ),
-                ),
-                (
-                    "cluster",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="executors", to="budgets.cluster"
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["name"],
-            },
+            options={"ordering": ["-id"]},
         ),
         migrations.CreateModel(
             name="Group",
@@ -771,6 +828,12 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["-first_id"],
+                "indexes": [models.Index(condition=models.Q(("due", True)), fields=["due"], name="groups_due")],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("kind__in", ["sweep", "service"])), name="group_kind_is_known"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -811,14 +874,14 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["id"],
+                "indexes": [models.Index(condition=models.Q(("due", True)), fields=["due"], name="dependencies_due")],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("condition__in", ["success", "failure", "any"])),
+                        name="dependency_condition_is_known",
+                    )
+                ],
             },
-        ),
-        migrations.AddField(
-            model_name="attempt",
-            name="job",
-            field=models.ForeignKey(
-                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="attempts", to="scheduler.job"
-            ),
         ),
         migrations.CreateModel(
             name="LogChunk",
@@ -837,6 +900,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={"constraints": [models.UniqueConstraint(fields=("rank", "start"), name="log_chunks_start_once")]},
         ),
         migrations.CreateModel(
             name="Maintenance",
@@ -871,9 +935,16 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT, related_name="maintenance", to="budgets.cluster"
                     ),
                 ),
+                ("nodes", models.ManyToManyField(related_name="maintenance", to="scheduler.node")),
             ],
             options={
                 "ordering": ["starts_at", "id"],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("ends_at", None), ("at_once", None), _connector="XOR"),
+                        name="maintenance_is_a_window_or_a_roll",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -940,26 +1011,29 @@ class Migration(migrations.Migration):
                         to="scheduler.maintenance",
                     ),
                 ),
+                (
+                    "node",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="drains", to="scheduler.node"
+                    ),
+                ),
             ],
             options={
                 "ordering": ["id"],
+                "indexes": [models.Index(condition=models.Q(("ended_at", None)), fields=["kind"], name="drains_open")],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("ended_at", None), ("maintenance", None)),
+                        fields=("node", "kind"),
+                        name="one_open_drain",
+                    ),
+                    models.UniqueConstraint(fields=("node", "maintenance"), name="one_turn_in_a_maintenance"),
+                    models.CheckConstraint(
+                        condition=models.Q(("kind__in", ["manual", "cordon", "quarantine", "health", "maintenance"])),
+                        name="drain_kind_is_known",
+                    ),
+                ],
             },
-        ),
-        migrations.AddField(
-            model_name="node",
-            name="executor",
-            field=models.ForeignKey(
-                blank=True,
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="nodes",
-                to="scheduler.executor",
-            ),
-        ),
-        migrations.AddField(
-            model_name="maintenance",
-            name="nodes",
-            field=models.ManyToManyField(related_name="maintenance", to="scheduler.node"),
         ),
         migrations.CreateModel(
             name="GpuHold",
@@ -982,6 +1056,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={"constraints": [models.UniqueConstraint(fields=("node", "gpu"), name="one_holder_per_gpu")]},
         ),
         migrations.CreateModel(
             name="Finding",
@@ -1029,14 +1104,17 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["-id"],
+                "indexes": [
+                    models.Index(condition=models.Q(("waiting", True)), fields=["node"], name="findings_waiting")
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("node", "key"), name="findings_are_kept_once"),
+                    models.CheckConstraint(
+                        condition=models.Q(("response__in", ["note", "drain", "stop"])),
+                        name="finding_response_is_known",
+                    ),
+                ],
             },
-        ),
-        migrations.AddField(
-            model_name="drain",
-            name="node",
-            field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="drains", to="scheduler.node"
-            ),
         ),
         migrations.CreateModel(
             name="Call",
@@ -1055,9 +1133,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ["id"],
-            },
+            options={"ordering": ["id"]},
         ),
         migrations.CreateModel(
             name="Pool",
@@ -1153,9 +1229,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "verbose_name": "elastic pool",
-            },
+            options={"verbose_name": "elastic pool"},
         ),
         migrations.CreateModel(
             name="Allowance",
@@ -1178,6 +1252,7 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "elastic allowance",
                 "ordering": ["pool_id", "budget__path"],
+                "constraints": [models.UniqueConstraint(fields=("pool", "budget"), name="one_allowance_per_budget")],
             },
         ),
         migrations.CreateModel(
@@ -1203,6 +1278,9 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "rented node",
                 "ordering": ["-id"],
+                "indexes": [
+                    models.Index(condition=models.Q(("returned_at", None)), fields=["pool"], name="open_rentals")
+                ],
             },
         ),
         migrations.CreateModel(
@@ -1224,6 +1302,11 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["id"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("ended_at", None)), fields=("drain",), name="one_running_repair"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -1245,6 +1328,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["name"],
+                "constraints": [models.UniqueConstraint(fields=("user", "name"), name="secrets_are_named_once")],
             },
         ),
         migrations.CreateModel(
@@ -1299,6 +1383,10 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name_plural": "tallies",
+                "indexes": [
+                    models.Index(fields=["cluster", "step", "budget", "start"], name="scheduler_t_cluster_3c2c40_idx"),
+                    models.Index(fields=["step", "start"], name="scheduler_t_step_13b29f_idx"),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -1361,6 +1449,12 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["-id"],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("state__in", ["queued", "running", "succeeded", "failed"])),
+                        name="whatif_state_is_known",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -1405,9 +1499,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "verbose_name_plural": "activity",
-            },
+            options={"verbose_name_plural": "activity"},
         ),
         migrations.CreateModel(
             name="ClusterSample",
@@ -1427,9 +1519,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "indexes": [models.Index(fields=["cluster", "at"], name="scheduler_c_cluster_70d54c_idx")],
-            },
+            options={"indexes": [models.Index(fields=["cluster", "at"], name="scheduler_c_cluster_70d54c_idx")]},
+        ),
+        migrations.AddField(
+            model_name="attempt",
+            name="job",
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="attempts", to="scheduler.job"
+            ),
         ),
         migrations.AddField(
             model_name="job",
@@ -1443,31 +1540,6 @@ class Migration(migrations.Migration):
                 to="scheduler.group",
             ),
         ),
-        migrations.AddIndex(
-            model_name="group",
-            index=models.Index(condition=models.Q(("due", True)), fields=["due"], name="groups_due"),
-        ),
-        migrations.AddConstraint(
-            model_name="group",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("kind__in", ["sweep", "service"])), name="group_kind_is_known"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="dependency",
-            index=models.Index(condition=models.Q(("due", True)), fields=["due"], name="dependencies_due"),
-        ),
-        migrations.AddConstraint(
-            model_name="dependency",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("condition__in", ["success", "failure", "any"])),
-                name="dependency_condition_is_known",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="attempt",
-            index=models.Index(fields=["cluster", "ended_at"], name="scheduler_a_cluster_7819e3_idx"),
-        ),
         migrations.AddConstraint(
             model_name="attempt",
             constraint=models.UniqueConstraint(fields=("job", "number"), name="attempts_are_numbered_once"),
@@ -1478,171 +1550,10 @@ class Migration(migrations.Migration):
                 condition=models.Q(("ended_at", None)), fields=("job",), name="one_live_attempt"
             ),
         ),
-        migrations.AddConstraint(
-            model_name="logchunk",
-            constraint=models.UniqueConstraint(fields=("rank", "start"), name="log_chunks_start_once"),
-        ),
-        migrations.AddIndex(
-            model_name="rank",
-            index=models.Index(
-                condition=models.Q(("phase", "exited"), _negated=True), fields=["node"], name="ranks_alive"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="rank",
-            constraint=models.UniqueConstraint(fields=("attempt", "index"), name="ranks_are_numbered_once"),
-        ),
-        migrations.AddConstraint(
-            model_name="rank",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("phase__in", ["waiting", "sent", "starting", "running", "exited"])),
-                name="rank_phase_is_known",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="node",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("state__in", ["ready", "draining", "drained", "repairing", "quarantined", "down"])),
-                name="node_state_is_known",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="maintenance",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("ends_at", None), ("at_once", None), _connector="XOR"),
-                name="maintenance_is_a_window_or_a_roll",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="gpuhold",
-            constraint=models.UniqueConstraint(fields=("node", "gpu"), name="one_holder_per_gpu"),
-        ),
-        migrations.AddIndex(
-            model_name="finding",
-            index=models.Index(condition=models.Q(("waiting", True)), fields=["node"], name="findings_waiting"),
-        ),
-        migrations.AddConstraint(
-            model_name="finding",
-            constraint=models.UniqueConstraint(fields=("node", "key"), name="findings_are_kept_once"),
-        ),
-        migrations.AddConstraint(
-            model_name="finding",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("response__in", ["note", "drain", "stop"])), name="finding_response_is_known"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="drain",
-            index=models.Index(condition=models.Q(("ended_at", None)), fields=["kind"], name="drains_open"),
-        ),
-        migrations.AddConstraint(
-            model_name="drain",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("ended_at", None), ("maintenance", None)),
-                fields=("node", "kind"),
-                name="one_open_drain",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="drain",
-            constraint=models.UniqueConstraint(fields=("node", "maintenance"), name="one_turn_in_a_maintenance"),
-        ),
-        migrations.AddConstraint(
-            model_name="drain",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("kind__in", ["manual", "cordon", "quarantine", "health", "maintenance"])),
-                name="drain_kind_is_known",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="allowance",
-            constraint=models.UniqueConstraint(fields=("pool", "budget"), name="one_allowance_per_budget"),
-        ),
-        migrations.AddIndex(
-            model_name="rental",
-            index=models.Index(condition=models.Q(("returned_at", None)), fields=["pool"], name="open_rentals"),
-        ),
-        migrations.AddConstraint(
-            model_name="repair",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("ended_at", None)), fields=("drain",), name="one_running_repair"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="secret",
-            constraint=models.UniqueConstraint(fields=("user", "name"), name="secrets_are_named_once"),
-        ),
-        migrations.AddIndex(
-            model_name="tally",
-            index=models.Index(fields=["cluster", "step", "budget", "start"], name="scheduler_t_cluster_3c2c40_idx"),
-        ),
-        migrations.AddIndex(
-            model_name="tally",
-            index=models.Index(fields=["step", "start"], name="scheduler_t_step_13b29f_idx"),
-        ),
-        migrations.AddConstraint(
-            model_name="whatif",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("state__in", ["queued", "running", "succeeded", "failed"])),
-                name="whatif_state_is_known",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="job",
-            index=models.Index(fields=["cluster", "state", "gate"], name="scheduler_j_cluster_93811e_idx"),
-        ),
         migrations.AddIndex(
             model_name="job",
             index=models.Index(
                 condition=models.Q(("group__isnull", False)), fields=["group", "state", "gate"], name="jobs_of_groups"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="job",
-            index=models.Index(
-                condition=models.Q(("replaces__isnull", False)), fields=["replaces"], name="spare_replicas"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="job",
-            index=models.Index(condition=models.Q(("clusters__isnull", False)), fields=["state"], name="movable_jobs"),
-        ),
-        migrations.AddConstraint(
-            model_name="job",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("idempotency_key__isnull", False)),
-                fields=("user", "idempotency_key"),
-                name="one_job_per_idempotency_key",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="job",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    (
-                        "state__in",
-                        [
-                            "queued",
-                            "held",
-                            "starting",
-                            "running",
-                            "stopping",
-                            "succeeded",
-                            "failed",
-                            "cancelled",
-                            "timed_out",
-                            "preempted",
-                        ],
-                    )
-                ),
-                name="job_state_is_known",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="job",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("queue__in", ["batch", "debug", "interactive", "service"])),
-                name="job_queue_is_known",
             ),
         ),
     ]
