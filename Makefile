@@ -2,16 +2,21 @@ PYTHON ?= python3
 TESTBED ?= ../shared/tools/testbed/testbed
 BACKENDS ?= kubernetes slurm nomad ray
 BIN := .venv/bin
+# More processes than a small machine has cores, since the live tests often wait.
+PYTEST := $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 # Every daemon and test process would otherwise compile the whole project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-backends soak lint lock
+.PHONY: run test test-all test-backends soak lint lock
 
 run: .venv
 	@exec $(BIN)/python manage.py up --demo $(if $(PORT),--port $(PORT))
 
 test: .venv
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m "not slow"
+	$(PYTEST) -m "not slow"
+
+test-all: .venv
+	$(PYTEST)
 
 # Needs root. TESTBED starts each real system, cut off from any network, around the tests.
 test-backends: .venv
@@ -37,7 +42,7 @@ lint: .venv
 .venv/installed: requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fairhour needs Python 3.11 or later")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --requirement requirements.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-compile --requirement requirements.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
 	@touch $@
 

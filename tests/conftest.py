@@ -19,6 +19,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    """The files with the longest tests go first, so that no process is left with one while the others have ended."""
+    yield
+    long = {item.path for item in items if any(map(item.get_closest_marker, ("live", "slow")))}
+    items.sort(key=lambda item: item.path not in long)
+
+
 @pytest.fixture
 def lab(db):
     with time_machine.travel(START, tick=False) as clock:
