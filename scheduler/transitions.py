@@ -61,16 +61,15 @@ def abandon(attempt: Attempt, node: Node, ending: Ending | None, detail: str, no
 
 def advance(attempt: Attempt, now: datetime) -> None:
     """Draw the consequences of what the ranks have done: all started, one failed, or all exited."""
-    if attempt.ended_at:
-        return
-    ranks = _ranks(attempt)
-    if attempt.started_at is None and all(rank.started_at for rank in ranks):
-        _mark_started(attempt, max(rank.started_at for rank in ranks if rank.started_at))
-    if not attempt.ending and (failed := fates.first_failure(ranks)):
-        _order_stop(attempt, Ending(failed.ending), failed.detail, now)
-        ranks = _ranks(attempt)
-    if all(rank.phase == RankPhase.EXITED for rank in ranks):
-        _end(attempt, ranks, now)
+    advance_all([attempt], now)
+
+
+def advance_all(attempts: Collection[Attempt], now: datetime) -> None:
+    """`advance` for each, with all their ranks read at once."""
+    ranks = _ranks(attempts)
+    for attempt in attempts:
+        if not attempt.ended_at:
+            _advance(attempt, ranks[attempt.pk], now)
 
 
 def hold(jobs: QuerySet[Job], kind: Hold, reason: str) -> int:
@@ -110,6 +109,16 @@ def cancel(job: Job, reason: str, now: datetime) -> None:
         attempt = job.attempts.get(ended_at=None)
         _change(attempt, ending=Ending.CANCELLED, detail=reason)
         stop(attempt, Ending.CANCELLED, reason, now)
+
+
+def _advance(attempt: Attempt, ranks: Sequence[Rank], now: datetime) -> None:
+    if attempt.started_at is None and all(rank.started_at for rank in ranks):
+        _mark_started(attempt, max(rank.started_at for rank in ranks if rank.started_at))
+    if not attempt.ending and (failed := fates.first_failure(ranks)):
+        _order_stop(attempt, Ending(failed.ending), failed.detail, now)
+        ranks = _ranks([attempt])[attempt.pk]
+    if all(rank.phase == RankPhase.EXITED for rank in ranks):
+        _end(attempt, ranks, now)
 
 
 def _order_stop(attempt: Attempt, ending: Ending, detail: str, now: datetime, grace: int | None = None) -> None:
@@ -153,8 +162,11 @@ def whole_second(moment: datetime) -> datetime:
     return moment + timedelta(microseconds=-moment.microsecond % 1_000_000)
 
 
-def _ranks(attempt: Attempt) -> list[Rank]:
-    return list(Rank.objects.filter(attempt=attempt).select_related("node"))
+def _ranks(attempts: Collection[Attempt]) -> dict[int, list[Rank]]:
+    ranks: dict[int, list[Rank]] = {attempt.pk: [] for attempt in attempts}
+    for rank in Rank.objects.filter(attempt_id__in=list(ranks)).select_related("node"):
+        ranks[rank.attempt_id].append(rank)
+    return ranks
 
 
 def _move(job: Job, leaving: Collection[JobState], **values: Any) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 
 from celery import current_app
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 
 from executors import broker
 from executors.protocol import REPAIR_TASK
@@ -36,7 +36,11 @@ def repairer(node: Node, order_id: int) -> None:
 
 def _want_cycle(cluster_id: int) -> None:
     # Only the first change since a cycle began sends a message: that cycle's successor will see them all.
-    if CycleState.objects.filter(cluster_id=cluster_id, wanted=False).update(wanted=True):
+    with connection.cursor() as cursor:  # Every submission runs this, and the ORM would take longer than the server.
+        table = CycleState._meta.db_table
+        cursor.execute(f"UPDATE {table} SET wanted = TRUE WHERE cluster_id = %s AND NOT wanted", [cluster_id])
+        first = cursor.rowcount
+    if first:
         send_cycle(cluster_id)
 
 

@@ -1,5 +1,4 @@
 from collections.abc import Callable, Mapping
-from copy import copy
 from difflib import get_close_matches
 from typing import Any, ClassVar
 
@@ -17,7 +16,14 @@ class BuiltOnce(serializers.Serializer[Any]):
     def get_fields(self) -> dict[str, Any]:
         if type(self) not in self._built:
             self._built[type(self)] = super().get_fields()
-        return {name: copy(field) for name, field in self._built[type(self)].items()}
+        return {name: _twin(field) for name, field in self._built[type(self)].items()}
+
+
+def _twin(field: object) -> object:
+    """A shallow copy that skips the field's `__new__` and the pickling protocol."""
+    twin = object.__new__(type(field))
+    twin.__dict__ = vars(field).copy()
+    return twin
 
 
 class Input(serializers.Serializer[Any]):

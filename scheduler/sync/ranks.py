@@ -38,8 +38,7 @@ def take_in(executor: Executor, report: Report, now: datetime) -> None:
                 _give_up_on(rank, now)
             elif _is_news(each, rank.phase, rank.port):
                 Rank.objects.filter(pk=rank.pk).update(**_observed(rank, each, report.sent_at, now))
-        for attempt in attempts.values():
-            transitions.advance(attempt, now)
+        transitions.advance_all(attempts.values(), now)
         gangs = [attempt for attempt in attempts.values() if attempt.job.nodes > 1 and not attempt.ended_at]
         wake.executors(LAUNCH_TASK, [gang.pk for gang in gangs if not gang.ending and not gang.started_at])
         wake.executors(DRAIN_TASK, [gang.pk for gang in gangs if gang.ending])

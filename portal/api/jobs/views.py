@@ -14,6 +14,9 @@ from portal.api.jobs.serializers import DryRunSerializer, JobSerializer
 from scheduler import access, control, groups, logs, resubmission, submission
 from scheduler.models import Attempt, Dependency, Job, JobState, Queue, Rank
 
+# What a prefetch would find for a new job. It saves four queries, and is shared because even an empty one is compiled.
+_NONE_YET = {"attempts": Attempt.objects.none(), "dependencies": Dependency.objects.none()}
+
 
 class JobFilter(filters.FilterSet):  # type: ignore[misc]
     state = filters.MultipleChoiceFilter(choices=JobState.choices, distinct=False)
@@ -53,11 +56,7 @@ class Jobs(viewsets.ReadOnlyModelViewSet[Job]):
         wanted = NewJob.job_request(request.data)
         job = submission.submit(actor(request), wanted, request.headers.get("Idempotency-Key"))
         if not job.attempts_made and not (wanted.after_success or wanted.after_failure or wanted.after_any):
-            # It has neither yet. Saying so, as a prefetch would, saves four queries.
-            vars(job)["_prefetched_objects_cache"] = {
-                "attempts": Attempt.objects.none(),
-                "dependencies": Dependency.objects.none(),
-            }
+            vars(job)["_prefetched_objects_cache"] = dict(_NONE_YET)
         return Response(JobSerializer(job).data, status=201)
 
     @extend_schema(request=NewJob, responses=DryRunSerializer)
