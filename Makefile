@@ -3,7 +3,7 @@ TESTBED ?= ../shared/tools/testbed/testbed
 BACKENDS ?= kubernetes slurm nomad ray
 BIN := .venv/bin
 # More processes than a small machine has cores, since the live tests often wait.
-PYTEST := $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 # Every daemon and test process would otherwise compile the whole project again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -16,7 +16,7 @@ test: .venv
 	$(PYTEST) -m "not slow"
 
 test-all: .venv
-	$(PYTEST)
+	$(PYTEST) $(if $(ONLY),-m "$(ONLY)")
 
 # Needs root. TESTBED starts each real system, cut off from any network, around the tests.
 test-backends: .venv

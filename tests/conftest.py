@@ -7,7 +7,12 @@ import time_machine
 from hypothesis import HealthCheck, settings
 
 from tests.lab import START, Lab
-from tests.support import require
+from tests.support import ROOT, require
+
+DJANGOLESS = [
+    ROOT / "tests" / folder
+    for folder in ("executors", "scheduler/engine", "scheduler/promises", "scheduler/simulation", "scheduler/tables")
+]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
@@ -17,6 +22,11 @@ settings.load_profile("seeded")
 # A run started with `&` has these ignored, and would pass that on to shells, which then cannot even trap them.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+
+
+def pytest_itemcollected(item):
+    if any(map(item.path.is_relative_to, DJANGOLESS)) and "db" not in item.fixturenames:
+        item.add_marker("djangoless")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -17,7 +17,7 @@ from tests.live import MANAGE, end_jobs_under, running_portal
 from tests.portal.notifications.conftest import Hook
 from tests.support import require, wait_until
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 NODE = host_name()
 XID = "[ 812.5] NVRM: Xid (PCI:0000:01:00): {}, pid=4242, name=python, something went wrong"
@@ -229,7 +229,6 @@ def test_an_operator_drains_a_rack_watches_the_countdown_stops_the_job_and_resum
     expect(page.locator(".js-plotly-plot").first).to_contain_text("Out on purpose")
 
 
-@pytest.mark.slow
 def test_a_job_runs_as_its_submitter_inside_its_limits(machine, api):
     require(not machine.facts()["unenforced"], "root and cgroups")
     reader = machine.submit(f"id -un; cat {machine.state}/credential.json")
@@ -239,7 +238,6 @@ def test_a_job_runs_as_its_submitter_inside_its_limits(machine, api):
     assert "ran out of memory" in api.wait_for(hog, "failed")["reason"]
 
 
-@pytest.mark.slow
 def test_a_job_on_an_idle_gpu_is_stopped_and_one_with_no_reading_is_not(machine, api):
     machine.driver.shows(gpu("01").replace("7 %", "0 %"), gpu("02").replace("7 %", "N/A"))
     api.patch("clusters/local/health-settings/", json={"idle_limit": 2}).raise_for_status()

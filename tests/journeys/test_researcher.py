@@ -9,7 +9,7 @@ from tests.journeys.researcher import EXAMPLES, Researcher
 from tests.live import running_portal
 from tests.support import wait_until
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 CHAINED = """#!/bin/bash
 #SBATCH --nodes=2 --gres=gpu:1 --time=0:33
@@ -98,7 +98,6 @@ def test_a_job_runs_after_a_whole_sweep(fairhour):
     assert fairhour("run", "--wait", "--after-success", sweep, "cat part-*") == "1\n2\n3"
 
 
-@pytest.mark.slow
 def test_an_sbatch_script_requeues_itself_at_its_time_limit(fairhour, api, tmp_path):
     (tmp_path / "chain.sbatch").write_text(CHAINED, newline="\r\n")
     job = api.wait_for(fairhour("submit", "chain.sbatch"), "succeeded", "timed_out")
@@ -106,7 +105,6 @@ def test_an_sbatch_script_requeues_itself_at_its_time_limit(fairhour, api, tmp_p
     assert sorted((tmp_path / "chain.out").read_text().splitlines()) == ["run 1 of task 0", "run 1 of task 1"]
 
 
-@pytest.mark.slow
 def test_the_example_service_answers_at_the_endpoints_that_are_shown(fairhour, api):
     project = api.read("budgets/")["results"][0]["id"]
     api.patch(f"budgets/{project}/", json={"allows_services": True}).raise_for_status()
