@@ -2,8 +2,7 @@ PYTHON ?= python3
 TESTBED ?= ../shared/tools/testbed/testbed
 BACKENDS ?= kubernetes slurm nomad ray
 BIN := .venv/bin
-# More processes than a small machine has cores, since the live tests often wait.
-PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest -q --dist loadfile --no-loadscope-reorder
 # Every daemon and test process would otherwise compile the whole project again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -12,11 +11,12 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv
 	@exec $(BIN)/python manage.py up --demo $(if $(PORT),--port $(PORT))
 
+# More processes than a small machine has cores, since the live tests often wait.
 test: .venv
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -n 3 -m "not slow"
 
 test-all: .venv
-	$(PYTEST) $(if $(ONLY),-m "$(ONLY)")
+	$(PYTEST) -n 4 $(if $(ONLY),-m "$(ONLY)")
 
 # Needs root. TESTBED starts each real system, cut off from any network, around the tests.
 test-backends: .venv
