@@ -2,7 +2,8 @@ PYTHON ?= python3
 TESTBED ?= ../shared/tools/testbed/testbed
 BACKENDS ?= kubernetes slurm nomad ray
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q --dist loadfile --no-loadscope-reorder
+# More processes than a small machine has cores, since the live tests often wait.
+PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 # Every daemon and test process would otherwise compile the whole project again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -11,12 +12,11 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv
 	@exec $(BIN)/python manage.py up --demo $(if $(PORT),--port $(PORT))
 
-# More processes than a small machine has cores, since the live tests often wait.
 test: .venv
-	$(PYTEST) -n 3 -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-all: .venv
-	$(PYTEST) -n 4 $(if $(ONLY),-m "$(ONLY)")
+	$(PYTEST) $(if $(ONLY),-m "$(ONLY)")
 
 # Needs root. TESTBED starts each real system, cut off from any network, around the tests.
 test-backends: .venv
