@@ -5,9 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from typing import Self
+from typing import Any, Self
 
-from budgets.models import Budget, Cluster
+from django.db.models import QuerySet
+
+from budgets.compiled import compiled
+from budgets.models import Allocation, Budget, Cluster
 from budgets.models.shares import Share, Shift
 
 Percents = dict[int, Decimal]  # By budget id.
@@ -37,11 +40,27 @@ class Timeline:
 
     @classmethod
     def of_cluster(cls, cluster: Cluster, since: datetime) -> Self:
-        return cls._read(cluster, since)
+        """Three queries, since every cycle and every submission comes here."""
+        allocations: dict[int, Layer] = {}
+        replaced_at: dict[int | None, datetime] = {}
+        for pk, parent_id, starts_at in _newest_first(cluster):
+            ends_at = replaced_at.get(parent_id)
+            if ends_at is None or ends_at > since:
+                allocations[pk] = Layer(pk, parent_id, starts_at, ends_at, {})
+                replaced_at[parent_id] = starts_at
+        for pk, budget_id, percent in _shares(list(allocations)):
+            allocations[pk].percents[budget_id] = percent
+
+        transfers: dict[int, Layer] = {}
+        for pk, parent_id, starts_at, ends_at, budget_id, points in _shifts(cluster, since):
+            transfers.setdefault(pk, Layer(pk, parent_id, starts_at, ends_at, {})).percents[budget_id] = points
+        return cls(since, list(allocations.values()), list(transfers.values()))
 
     @classmethod
     def of_children(cls, cluster: Cluster, parent: Budget | None, since: datetime) -> Self:
-        return cls._read(cluster, since, parent=parent)
+        whole, parent_id = cls.of_cluster(cluster, since), parent and parent.pk
+        allocations = [layer for layer in whole.allocations if layer.parent_id == parent_id]
+        return cls(since, allocations, [layer for layer in whole.transfers if layer.parent_id == parent_id])
 
     def standing(self, when: datetime) -> Percents:
         """Transfers aside."""
@@ -71,27 +90,24 @@ class Timeline:
     def _covering(self, when: datetime) -> list[Layer]:
         return [layer for layer in self.allocations + self.transfers if layer.covers(when)]
 
-    @classmethod
-    def _read(cls, cluster: Cluster, since: datetime, **where: Budget | None) -> Self:
-        """Three queries, since every cycle and every submission comes here."""
-        allocations: dict[int, Layer] = {}
-        replaced_at: dict[int | None, datetime] = {}
-        newest_first = cluster.allocations.filter(cancelled=False, **where).order_by("-starts_at", "-id")
-        for pk, parent_id, starts_at in newest_first.values_list("pk", "parent_id", "starts_at"):
-            ends_at = replaced_at.get(parent_id)
-            if ends_at is None or ends_at > since:
-                allocations[pk] = Layer(pk, parent_id, starts_at, ends_at, {})
-                replaced_at[parent_id] = starts_at
-        shares = Share.objects.filter(allocation__in=list(allocations), percent__gt=0)
-        for pk, budget_id, percent in shares.values_list("allocation_id", "budget_id", "percent"):
-            allocations[pk].percents[budget_id] = percent
 
-        transfers: dict[int, Layer] = {}
-        shifts = Shift.objects.filter(transfer__in=cluster.transfers.filter(ends_at__gt=since, **where))
-        columns = ("transfer_id", "transfer__parent_id", "transfer__starts_at", "transfer__ends_at")
-        for pk, parent_id, starts_at, ends_at, budget_id, points in shifts.values_list(*columns, "budget_id", "points"):
-            transfers.setdefault(pk, Layer(pk, parent_id, starts_at, ends_at, {})).percents[budget_id] = points
-        return cls(since, list(allocations.values()), list(transfers.values()))
+@compiled
+def _newest_first(cluster: Cluster) -> QuerySet[Allocation, Any]:
+    allocations = Allocation.objects.filter(cluster=cluster, cancelled=False).order_by("-starts_at", "-id")
+    return allocations.values_list("pk", "parent_id", "starts_at")
+
+
+@compiled
+def _shares(allocation_ids: list[int]) -> QuerySet[Share, Any]:
+    shares = Share.objects.filter(allocation__in=allocation_ids, percent__gt=0)
+    return shares.values_list("allocation_id", "budget_id", "percent")
+
+
+@compiled
+def _shifts(cluster: Cluster, since: datetime) -> QuerySet[Shift, Any]:
+    shifts = Shift.objects.filter(transfer__cluster=cluster, transfer__ends_at__gt=since)
+    columns = ("transfer_id", "transfer__parent_id", "transfer__starts_at", "transfer__ends_at")
+    return shifts.values_list(*columns, "budget_id", "points")
 
 
 def _added(layers: Iterable[Layer], when: datetime) -> Percents:

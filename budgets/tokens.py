@@ -5,9 +5,11 @@ import secrets
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from budgets import audit
+from budgets.compiled import compiled
 from budgets.errors import Forbidden, Invalid
 from budgets.models import Token, User
 
@@ -49,7 +51,7 @@ def revoke_token(actor: User, token: Token) -> None:
 
 def check_token(secret: str) -> Token:
     now = timezone.now()
-    token = next(iter(Token.objects.select_related("user").filter(digest=digest(secret)).order_by()), None)
+    token = next(iter(_with_digest(digest(secret))), None)
     if token is None or not token.user.is_active:
         raise Forbidden("this token is unknown or was revoked: make a new one on the portal's account page")
     if token.expires_at <= now:
@@ -57,3 +59,8 @@ def check_token(secret: str) -> Token:
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
     return token
+
+
+@compiled
+def _with_digest(hashed: str) -> QuerySet[Token]:
+    return Token.objects.select_related("user").filter(digest=hashed).order_by()

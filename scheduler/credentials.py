@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from budgets import access, audit, tokens
+from budgets.compiled import compiled
 from budgets.errors import Conflict, Forbidden, Invalid
 from budgets.models import Cluster, User
 from budgets.units import DAY, format_duration
@@ -97,9 +98,14 @@ def revoke_credential(actor: User, executor: Executor, reason: str = "") -> None
 
 
 def check_credential(secret: str) -> Executor:
-    if executor := Executor.objects.filter(digest=tokens.digest(secret)).first():
-        return executor
+    if holders := _with_digest(tokens.digest(secret)):
+        return holders[0]
     raise Forbidden("this executor token is unknown or was revoked")
+
+
+@compiled
+def _with_digest(digest: str) -> QuerySet[Executor]:
+    return Executor.objects.filter(digest=digest)
 
 
 def _executor(cluster: Cluster, name: str) -> Executor:

@@ -8,8 +8,9 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, prefetch_related_objects
 
+from budgets.compiled import compiled
 from budgets.errors import Invalid
 from budgets.models import Cluster, Topic, User
 from budgets.outbox import notify
@@ -64,16 +65,26 @@ def admit(group: Group, now: datetime) -> None:
 def review(cluster: Cluster, now: datetime) -> None:
     """A step of the cycle. Call inside `cluster_transaction`."""
     services.review(cluster, now)
-    due_groups = list(Group.objects.filter(due=True, first__cluster=cluster).order_by()[:BATCH])
+    due_groups = _due_groups(cluster)
     for group in due_groups:
         _review_group(group, now)
     # Not a join: until it has analysed a large new sweep, PostgreSQL may pair every job with every other.
-    due = Dependency.objects.filter(due=True, job__cluster=cluster).order_by().prefetch_related("job__group", "on")
-    waiters = {each.job_id: each.job for each in map(_decide, due[:BATCH])}
+    prefetch_related_objects(due := _due_dependencies(cluster), "job__group", "on")
+    waiters = {each.job_id: each.job for each in map(_decide, due)}
     for job in waiters.values():
         _review_waiter(job, now)
     if waiters or len(due_groups) == BATCH:
         wake.cycle(cluster.pk)  # There may be more, and a job that was cancelled may have dependents of its own.
+
+
+@compiled
+def _due_groups(cluster: Cluster) -> QuerySet[Group]:
+    return Group.objects.filter(due=True, first__cluster=cluster).order_by()[:BATCH]
+
+
+@compiled
+def _due_dependencies(cluster: Cluster) -> QuerySet[Dependency]:
+    return Dependency.objects.filter(due=True, job__cluster=cluster).order_by()[:BATCH]
 
 
 def _review_group(group: Group, now: datetime) -> None:

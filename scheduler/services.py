@@ -6,8 +6,9 @@ Each one there gets a spare. The engine starts the spare if it fits, and stops t
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 
+from budgets.compiled import compiled
 from budgets.models import Cluster
 from executors.protocol import DRAIN_TASK
 from scheduler import fates, transitions, wake
@@ -44,21 +45,10 @@ def endpoints(group: Group) -> list[Endpoint]:
 
 
 def review(cluster: Cluster, now: datetime) -> None:
-    spares = Job.objects.filter(replaces__isnull=False).order_by()
-    for spare in spares.filter(replaces__cluster=cluster).select_related("replaces__job"):
+    for spare in _spares(cluster):
         if spare.replaces:
             _settle(spare, spare.replaces, now)
-    caught = Attempt.objects.filter(
-        ~Exists(spares.filter(replaces=OuterRef("pk"))),
-        cluster=cluster,
-        ended_at=None,
-        ending="",
-        job__queue=Queue.SERVICE,
-        job__group__isnull=False,
-        job__replaces=None,
-        ranks__node__state__in=_EMPTYING,
-    )
-    for attempt in caught.select_related("job"):
+    for attempt in _caught_by_drains(cluster):
         terms = {name: getattr(attempt.job, name) for name in _TERMS}
         Job.objects.create(**terms, command=[], replaces=attempt, queued_at=now, reason=fates.UNPLANNED)
 
@@ -76,3 +66,22 @@ def _settle(spare: Job, attempt: Attempt, now: datetime) -> None:
     if extra.state in UNFINISHED:
         transitions.cancel(extra, reason, now)
         wake.executors(DRAIN_TASK, list(extra.attempts.filter(ended_at=None).values_list("pk", flat=True)))
+
+
+@compiled
+def _spares(cluster: Cluster) -> QuerySet[Job]:
+    return Job.objects.filter(replaces__isnull=False, replaces__cluster=cluster).order_by()
+
+
+@compiled
+def _caught_by_drains(cluster: Cluster) -> QuerySet[Attempt]:
+    return Attempt.objects.filter(
+        ~Exists(Job.objects.filter(replaces=OuterRef("pk"))),
+        cluster=cluster,
+        ended_at=None,
+        ending="",
+        job__queue=Queue.SERVICE,
+        job__group__isnull=False,
+        job__replaces=None,
+        ranks__node__state__in=_EMPTYING,
+    )

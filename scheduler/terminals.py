@@ -1,12 +1,15 @@
 """Lets a job's owner reach its terminal and its ports. The bytes go through the relay, never through here."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from budgets import audit
+from budgets.compiled import compiled
 from budgets.errors import Conflict, Forbidden, Invalid
 from budgets.models import User
 from executors.protocol import LAUNCH_TASK, Ability, TunnelOrder
@@ -42,11 +45,15 @@ def open_tunnel(actor: User, job: Job, rank: int = 0, port: int | None = None) -
 
 
 def orders_for(executor: Executor, now: datetime) -> list[TunnelOrder]:
-    running = Tunnel.objects.filter(rank__node__executor=executor, rank__phase=RankPhase.RUNNING)
-    fresh = running.filter(created_at__gte=now - _LIFETIME)
     return [
         TunnelOrder(
             id=pk, attempt=attempt, rank=rank, port=port, relay=settings.RELAY_URL, ticket=tickets.issue(pk, "node")
         )
-        for pk, attempt, rank, port in fresh.values_list("pk", "rank__attempt_id", "rank__index", "port")
+        for pk, attempt, rank, port in _tunnels(executor, now - _LIFETIME)
     ]
+
+
+@compiled
+def _tunnels(executor: Executor, since: datetime) -> QuerySet[Tunnel, Any]:
+    running = Tunnel.objects.filter(rank__node__executor=executor, rank__phase=RankPhase.RUNNING)
+    return running.filter(created_at__gte=since).values_list("pk", "rank__attempt_id", "rank__index", "port")

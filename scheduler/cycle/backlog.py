@@ -4,13 +4,16 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, TextField
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from msgspec.structs import replace
 
+from budgets.compiled import compiled
 from budgets.errors import Invalid
+from budgets.models import Cluster
 from scheduler import engine
 from scheduler.cycle.values import JOB_COLUMNS, engine_job
 from scheduler.models import CycleState, Job, JobState
@@ -36,17 +39,15 @@ _kept: dict[UUID, KeptBacklog] = {}
 def read_backlog(state: CycleState, nodes: Sequence[engine.Node], running: set[int], now: datetime) -> KeptBacklog:
     """The next call changes the result in place. Copy its backlog to keep or alter it."""
     kept = _kept.pop(state.identity, None) or KeptBacklog()
-    ready = Job.objects.filter(
-        Q(not_before=None) | Q(not_before__lte=now), cluster=state.cluster, state=JobState.QUEUED, gate=""
-    ).order_by()
-    rows = [row for row in ready.values_list("id", "reason", *STAMP) if row[0] not in running]
+    rows = [row for row in _stamps(state.cluster, now) if row[0] not in running]
     known, kept.stamps = kept.stamps, {row[0]: row[2:] for row in rows}
     kept.reasons, kept.unreadable = {row[0]: row[1] for row in rows}, []
     for job_id in [job.id for job in kept.backlog if kept.stamps.get(job.id, ()) != known.get(job.id)]:
         kept.backlog.remove(job_id)
     missing = [job_id for job_id in kept.stamps if not kept.backlog.get(job_id)]
     for first in range(0, len(missing), BATCH):
-        for row in ready.filter(pk__in=missing[first : first + BATCH]).values_list(*JOB_COLUMNS, named=True):
+        batch = _ready(state.cluster, now).filter(pk__in=missing[first : first + BATCH])
+        for row in batch.values_list(*JOB_COLUMNS, named=True):
             try:
                 kept.backlog.add(_with_a_way_to_run(engine_job(row), nodes, state.cluster.settings.policy))
             except Exception:
@@ -56,6 +57,16 @@ def read_backlog(state: CycleState, nodes: Sequence[engine.Node], running: set[i
                 del kept.stamps[row.id]  # Its terms depend on the nodes too, so it is read each time.
     _kept[state.identity] = kept
     return kept
+
+
+def _ready(cluster: Cluster, now: datetime) -> QuerySet[Job]:
+    due = Q(not_before=None) | Q(not_before__lte=now)
+    return Job.objects.filter(due, cluster=cluster, state=JobState.QUEUED, gate="").order_by()
+
+
+@compiled
+def _stamps(cluster: Cluster, now: datetime) -> QuerySet[Job, Any]:
+    return _ready(cluster, now).values_list("id", "reason", *STAMP)
 
 
 def _with_a_way_to_run(job: engine.Job, nodes: Sequence[engine.Node], policy: engine.Policy) -> engine.Job:

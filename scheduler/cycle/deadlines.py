@@ -2,30 +2,28 @@
 
 from datetime import datetime, timedelta
 
-from django.db.models import Min
+from django.db.models import QuerySet
 
+from budgets.compiled import compiled
 from budgets.models import Cluster
 from budgets.units import format_duration
 from executors.protocol import DRAIN_TASK
 from scheduler import drains, fates, transitions, wake
-from scheduler.models import Attempt, Ending, NodeState, RankPhase
+from scheduler.models import Attempt, Ending, Node, NodeState, RankPhase
 
 
 def enforce(cluster: Cluster, awake_since: datetime, now: datetime) -> datetime | None:
     """Returns when the next time limit runs out."""
-    settings = cluster.settings
-    live = Attempt.objects.filter(cluster=cluster, ended_at=None).select_related("job")
-    unstopped, stopped = live.filter(ending=""), []
+    settings, stopped = cluster.settings, []
 
-    for attempt in unstopped.filter(expires_at__lte=now):
+    for attempt in _expired(cluster, now):
         transitions.stop(attempt, Ending.TIMED_OUT, fates.out_of_time(attempt.job), now)
         stopped.append(attempt.pk)
 
     # Time in which the portal or a back end was away counts against no launch and no node.
     launched_by = now - timedelta(seconds=settings.launch_deadline)
     if awake_since <= launched_by:
-        overdue = unstopped.filter(started_at=None, placed_at__lte=launched_by)
-        for attempt in overdue.exclude(ranks__node__executor__outage_at__gt=launched_by):
+        for attempt in _not_started(cluster, launched_by):
             late = ", ".join(rank.node.name for rank in attempt.ranks.all() if rank.started_at is None)
             detail = f"It had not started on {late} after {format_duration(settings.launch_deadline)}."
             transitions.stop(attempt, Ending.LAUNCH_FAILED, detail, now)
@@ -33,15 +31,44 @@ def enforce(cluster: Cluster, awake_since: datetime, now: datetime) -> datetime 
 
     stopped_by = now - timedelta(seconds=settings.policy.longest_grace + settings.node_down_after)
     if awake_since <= stopped_by:
-        overdue = live.filter(stop_ordered_at__lte=stopped_by)
-        for attempt in overdue.exclude(ranks__node__executor__outage_at__gt=stopped_by):
+        for attempt in _not_stopped(cluster, stopped_by):
             _quarantine_holdouts(attempt, now)
 
-    if draining := list(cluster.nodes.filter(state=NodeState.DRAINING)):
+    if draining := _draining(cluster):
         drains.settle(draining, now)
     wake.executors(DRAIN_TASK, stopped)
-    next_expiry: datetime | None = unstopped.aggregate(first=Min("expires_at"))["first"]
-    return next_expiry
+    return next(iter(_first_expiry(cluster)), None)
+
+
+def _live(cluster: Cluster) -> QuerySet[Attempt]:
+    return Attempt.objects.filter(cluster=cluster, ended_at=None)
+
+
+@compiled
+def _expired(cluster: Cluster, now: datetime) -> QuerySet[Attempt]:
+    return _live(cluster).filter(ending="", expires_at__lte=now)
+
+
+@compiled
+def _first_expiry(cluster: Cluster) -> QuerySet[Attempt, datetime | None]:
+    limited = _live(cluster).filter(ending="", expires_at__isnull=False)
+    return limited.order_by("expires_at").values_list("expires_at", flat=True)[:1]
+
+
+@compiled
+def _not_started(cluster: Cluster, by: datetime) -> QuerySet[Attempt]:
+    overdue = _live(cluster).filter(ending="", started_at=None, placed_at__lte=by)
+    return overdue.exclude(ranks__node__executor__outage_at__gt=by)
+
+
+@compiled
+def _not_stopped(cluster: Cluster, by: datetime) -> QuerySet[Attempt]:
+    return _live(cluster).filter(stop_ordered_at__lte=by).exclude(ranks__node__executor__outage_at__gt=by)
+
+
+@compiled
+def _draining(cluster: Cluster) -> QuerySet[Node]:
+    return Node.objects.filter(cluster=cluster, state=NodeState.DRAINING)
 
 
 def _quarantine_holdouts(attempt: Attempt, now: datetime) -> None:

@@ -4,8 +4,9 @@ import uuid
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from budgets.compiled import compiled
 from scheduler.models import CycleState
 
 SHORTEST = timedelta(seconds=15)
@@ -16,7 +17,7 @@ class LeaseLost(Exception):
 
 
 def acquire(cluster_id: int, now: datetime) -> CycleState | None:
-    state = CycleState.objects.filter(cluster_id=cluster_id).select_related("cluster__settings").first()
+    state = next(iter(_state(cluster_id)), None)
     if state is None:
         return None
     length = max(SHORTEST, timedelta(seconds=4 * (state.seconds_taken or 0)))
@@ -33,3 +34,8 @@ def release(state: CycleState, **results: Any) -> None:
     held = CycleState.objects.filter(cluster_id=state.cluster_id, lease=state.lease)
     if not held.update(lease=None, leased_until=None, **results):
         raise LeaseLost
+
+
+@compiled
+def _state(cluster_id: int) -> QuerySet[CycleState]:
+    return CycleState.objects.filter(cluster_id=cluster_id).select_related("cluster__settings")

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
-from django.db.models import Min
+from django.db.models import Min, QuerySet
 
 from budgets import shares
+from budgets.compiled import compiled
 from budgets.locks import cluster_transaction
-from budgets.models import Budget, Cluster
+from budgets.models import Budget, Cap, Cluster
 from scheduler import engine
 from scheduler.cycle.backlog import read_backlog
 from scheduler.cycle.usage import usage_book
@@ -37,7 +39,6 @@ def read_snapshot(state: CycleState, now: datetime, *, exact: bool = True) -> Vi
         attempts = _attempts(cluster, now)
     nodes = read_nodes(cluster, now)
     kept = read_backlog(state, nodes, {attempt.job.id for attempt in attempts}, now)
-    user_caps = cluster.caps.exclude(user=None).values_list("user_id", "gpus")
     snapshot = engine.Snapshot(
         nodes=nodes,
         budgets=read_budgets(cluster, now),
@@ -45,27 +46,26 @@ def read_snapshot(state: CycleState, now: datetime, *, exact: bool = True) -> Vi
         waiting=kept.backlog if exact else engine.Backlog(kept.backlog),
         usage=usage,
         memory=state.memory,
-        user_caps={str(user_id): gpus for user_id, gpus in user_caps},
+        user_caps={str(user_id): gpus for _, user_id, gpus in _caps(cluster) if user_id},
     )
     return View(snapshot, kept.reasons, kept.unreadable)
 
 
 def read_budgets(cluster: Cluster, now: datetime) -> list[engine.Budget]:
     percents = shares.shares_at(cluster, now)
-    caps = dict(cluster.caps.filter(user=None).values_list("budget_id", "gpus"))
+    caps = {budget_id: gpus for budget_id, user_id, gpus in _caps(cluster) if not user_id}
     return [
         engine.Budget(pk, parent, path, 0.0 if archived else float(percents.get(pk, 0)), caps.get(pk))
-        for pk, parent, path, archived in Budget.objects.values_list("pk", "parent_id", "path", "archived")
+        for pk, parent, path, archived in _budgets()
     ]
 
 
 def read_nodes(cluster: Cluster, now: datetime) -> list[engine.Node]:
-    open_drains = Drain.objects.filter(node__cluster=cluster, ended_at=None)
-    since = {pk: int(at.timestamp()) for pk, at in open_drains.values_list("node_id").annotate(Min("started_at"))}
+    since = {pk: int(at.timestamp()) for pk, at in _draining_since(cluster)}
     windows = maintenance.windows(cluster)
     return [
         engine_node(node, _node_state(node, now), since.get(node.pk), windows.get(node.pk, ()))
-        for node in cluster.nodes.all()
+        for node in _nodes(cluster)
     ]
 
 
@@ -77,19 +77,12 @@ def _node_state(node: Node, now: datetime) -> engine.NodeState:
 
 
 def _attempts(cluster: Cluster, now: datetime) -> list[engine.Attempt]:
-    live = Attempt.objects.filter(cluster=cluster, ended_at=None).order_by()
     slots = defaultdict(list)
-    ranks = Rank.objects.filter(attempt__cluster=cluster, attempt__ended_at=None)
-    for attempt_id, node, gpus, cpus, memory_mb in ranks.values_list(
-        "attempt_id", "node__name", "gpus", "cpus", "memory_mb"
-    ):
+    for attempt_id, node, gpus, cpus, memory_mb in _slots(cluster):
         slots[attempt_id].append(engine.Slot(node, tuple(gpus), cpus, memory_mb))
-    rows = Job.objects.filter(pk__in=live.values("job_id")).order_by().values_list(*JOB_COLUMNS, named=True)
-    jobs = {row.id: engine_job(row) for row in rows}
+    jobs = {row.id: engine_job(row) for row in _live_jobs(cluster)}
     attempts = []
-    for pk, job_id, started_at, protection, rate, ending in live.values_list(
-        "pk", "job_id", "started_at", "protection", "rate", "ending"
-    ):
+    for pk, job_id, started_at, protection, rate, ending in _live_attempts(cluster):
         if pk not in slots or job_id not in jobs:
             continue  # It began between the reads of a caller that holds no lock.
         start = int((started_at or now).timestamp())  # Protection runs from the real start, however late that is.
@@ -99,3 +92,41 @@ def _attempts(cluster: Cluster, now: datetime) -> list[engine.Attempt]:
             )
         )
     return attempts
+
+
+@compiled
+def _caps(cluster: Cluster) -> QuerySet[Cap, Any]:
+    return Cap.objects.filter(cluster=cluster).order_by().values_list("budget_id", "user_id", "gpus")
+
+
+@compiled
+def _budgets() -> QuerySet[Budget, Any]:
+    return Budget.objects.values_list("pk", "parent_id", "path", "archived")
+
+
+@compiled
+def _nodes(cluster: Cluster) -> QuerySet[Node]:
+    return Node.objects.filter(cluster=cluster)
+
+
+@compiled
+def _draining_since(cluster: Cluster) -> QuerySet[Drain, Any]:
+    return Drain.objects.filter(node__cluster=cluster, ended_at=None).values_list("node_id").annotate(Min("started_at"))
+
+
+@compiled
+def _slots(cluster: Cluster) -> QuerySet[Rank, Any]:
+    ranks = Rank.objects.filter(attempt__cluster=cluster, attempt__ended_at=None)
+    return ranks.values_list("attempt_id", "node__name", "gpus", "cpus", "memory_mb")
+
+
+@compiled
+def _live_jobs(cluster: Cluster) -> QuerySet[Job, Any]:
+    live = Attempt.objects.filter(cluster=cluster, ended_at=None)
+    return Job.objects.filter(pk__in=live.values("job_id")).order_by().values_list(*JOB_COLUMNS, named=True)
+
+
+@compiled
+def _live_attempts(cluster: Cluster) -> QuerySet[Attempt, Any]:
+    live = Attempt.objects.filter(cluster=cluster, ended_at=None).order_by()
+    return live.values_list("pk", "job_id", "started_at", "protection", "rate", "ending")

@@ -1,10 +1,12 @@
 """Holding queued jobs that their project or owner may no longer run, and releasing them when that passes."""
 
 from datetime import datetime
+from typing import Any
 
-from django.db.models import BooleanField, ExpressionWrapper, Q
+from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 
 from budgets import shares
+from budgets.compiled import compiled
 from budgets.models import Budget, Cluster, User
 from scheduler import transitions
 from scheduler.elastic import pools
@@ -23,10 +25,7 @@ def obstacle(project: Budget, cluster: Cluster, has_share: bool, budgeted: bool)
 
 
 def review(cluster: Cluster, now: datetime) -> None:
-    jobs = Job.objects.filter(Q(state=JobState.QUEUED) | Q(state=JobState.HELD, hold=Hold.STANDING), cluster=cluster)
-    jobs = jobs.annotate(budgeted=ExpressionWrapper(Q(min_runtime__gt=0), BooleanField())).order_by()
-    groups = list(jobs.values_list("project_id", "user_id", "budgeted", "state").distinct())
-    if not groups:
+    if not (groups := _groups(cluster)):
         return
     budgets = {budget.pk: budget for budget in Budget.objects.order_by("level")}
     parts = shares.fractions(budgets.values(), shares.shares_at(cluster, now))
@@ -36,8 +35,18 @@ def review(cluster: Cluster, now: datetime) -> None:
         if user_id in deactivated:
             problem = "its owner's account is deactivated"
         if bool(problem) == (state == JobState.QUEUED):
-            group = jobs.filter(project_id=project_id, user_id=user_id, budgeted=budgeted)
+            group = _waiting(cluster).filter(project_id=project_id, user_id=user_id, budgeted=budgeted)
             if problem:
                 transitions.hold(group, Hold.STANDING, f"Held: {problem}.")
             else:
                 transitions.release(group, now)
+
+
+def _waiting(cluster: Cluster) -> QuerySet[Any]:
+    jobs = Job.objects.filter(Q(state=JobState.QUEUED) | Q(state=JobState.HELD, hold=Hold.STANDING), cluster=cluster)
+    return jobs.annotate(budgeted=ExpressionWrapper(Q(min_runtime__gt=0), BooleanField())).order_by()
+
+
+@compiled
+def _groups(cluster: Cluster) -> QuerySet[Job, Any]:
+    return _waiting(cluster).values_list("project_id", "user_id", "budgeted", "state").distinct()

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.db.models import QuerySet, Sum
 
+from budgets.compiled import compiled
 from executors.protocol import Phase, RankReport
 from scheduler.models import Activity, Attempt, Executor, Rank, RankPhase
 from scheduler.ops import idle
@@ -59,12 +60,8 @@ def take_in(executor: Executor, reports: Sequence[RankReport], now: datetime) ->
     readings = {(each.attempt, each.rank): _percent(each) for each in reports if each.phase is Phase.RUNNING}
     if not readings:
         return
-    running = Rank.objects.filter(node__executor=executor, phase=RankPhase.RUNNING).order_by()
     due, lost = {}, []
-    for pk, attempt_id, index, sampled_at, idle_since, idle_percent, *limits in running.values_list(
-        *("pk", "attempt_id", "index", "activity__sampled_at", "activity__idle_since"),
-        *("attempt__cluster__ops__idle_percent", "attempt__cluster__ops__idle_limit", "attempt__job__idle_limit"),
-    ):
+    for pk, attempt_id, index, sampled_at, idle_since, idle_percent, *limits in _running(executor):
         every = min([SAMPLE_EVERY, *(limit / 4 for limit in limits if limit)])
         if (reading := readings.get((attempt_id, index))) is None:
             lost += [pk] if idle_since else []
@@ -122,3 +119,12 @@ def _plot(row: Activity, age: float, percent: float) -> None:
     row.step_samples += 1
     points[-1] = round(row.step_sum / row.step_samples)
     row.curve = bytes(points)
+
+
+@compiled
+def _running(executor: Executor) -> QuerySet[Rank, Any]:
+    running = Rank.objects.filter(node__executor=executor, phase=RankPhase.RUNNING).order_by()
+    return running.values_list(
+        *("pk", "attempt_id", "index", "activity__sampled_at", "activity__idle_since"),
+        *("attempt__cluster__ops__idle_percent", "attempt__cluster__ops__idle_limit", "attempt__job__idle_limit"),
+    )

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from budgets import access, audit, outbox
+from budgets.compiled import compiled
 from budgets.errors import Invalid
 from budgets.locks import cluster_transaction
 from budgets.models import Cluster, Topic, User
@@ -85,9 +87,8 @@ def review(cluster: Cluster, now: datetime) -> None:
 
 def windows(cluster: Cluster) -> dict[int, tuple[engine.Window, ...]]:
     """Those yet to begin, by node id. Once one begins, its drains keep the nodes closed."""
-    planned = cluster.maintenance.filter(ended_at=None, began_at=None, at_once=None)
     found: dict[int, tuple[engine.Window, ...]] = defaultdict(tuple)
-    for node_id, start, stop in planned.values_list("nodes", "starts_at", "ends_at"):
+    for node_id, start, stop in _planned(cluster):
         found[node_id] += (engine.Window(int(start.timestamp()), int((stop or start).timestamp())),)
     return dict(found)
 
@@ -154,3 +155,9 @@ def _tell(work: Maintenance, news: str) -> None:
         f"{work.hosts:.500} {when}{pace}: {work.reason.removesuffix('.')}.{effect}",
         f"/nodes/maintenance/?cluster={work.cluster}",
     )
+
+
+@compiled
+def _planned(cluster: Cluster) -> QuerySet[Maintenance, Any]:
+    planned = Maintenance.objects.filter(cluster=cluster, ended_at=None, began_at=None, at_once=None)
+    return planned.values_list("nodes", "starts_at", "ends_at")

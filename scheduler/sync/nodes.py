@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 
 from budgets import audit
+from budgets.compiled import compiled
 from budgets.errors import Conflict
 from budgets.locks import cluster_transaction
 from executors.protocol import NodeReport
@@ -19,15 +20,19 @@ from scheduler.ops.settings import settings_of
 
 def take_in(executor: Executor, reports: Sequence[NodeReport], now: datetime) -> None:
     """Most reports change nothing, and those take no lock."""
-    cordons = Drain.objects.filter(node=OuterRef("pk"), kind=DrainKind.CORDON, ended_at=None)
-    own = Node.objects.filter(executor=executor, name__in=[report.name for report in reports])
-    known = {node.name: node for node in own.annotate(cordoned=Exists(cordons))}
-    own.update(seen_at=now)
+    known = {node.name: node for node in _nodes_of(executor)}
+    Node.objects.filter(executor=executor, name__in=[report.name for report in reports]).update(seen_at=now)
     for report in reports:
         node, facts = known.get(report.name), _facts(report)
         if node is None or node.cordoned != report.cordoned or any(getattr(node, k) != v for k, v in facts.items()):
             with cluster_transaction(executor.cluster_id):
                 _update(executor, report, facts, now)
+
+
+@compiled
+def _nodes_of(executor: Executor) -> QuerySet[Any]:
+    cordons = Drain.objects.filter(node=OuterRef("pk"), kind=DrainKind.CORDON, ended_at=None)
+    return Node.objects.filter(executor=executor).annotate(cordoned=Exists(cordons)).order_by()
 
 
 def _facts(report: NodeReport) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """All that should exist on one executor's nodes."""
 
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Count, Q, QuerySet
 
+from budgets.compiled import compiled
 from budgets.locks import cluster_transaction
 from executors import protocol
 from scheduler import terminals, transitions, wake
@@ -18,13 +20,11 @@ _ENROLLED = Count("cluster__executors", filter=Q(cluster__executors__digest__isn
 
 
 def orders_for(executor: Executor, now: datetime) -> protocol.Orders:
-    settings = ClusterSettings.objects.annotate(executors=_ENROLLED).get(cluster_id=executor.cluster_id)
-    alive = Rank.objects.filter(node__executor=executor).exclude(phase=RankPhase.EXITED)
-    columns = ("pk", "attempt_id", "index", "node__name", "phase", "attempt__stop_grace", "attempt__job__signal")
-    rows, launches = list(alive.values_list(*columns)), {}
+    (settings,) = _settings(executor.cluster_id)
+    rows, launches = _alive(executor), {}
     if any(phase in UNREPORTED for _, _, _, _, phase, _, _ in rows):
-        launches = _launches(alive, settings, now)
-        rows = list(alive.values_list(*columns))
+        launches = _launches(executor, settings, now)
+        rows = _alive(executor)
     ranks = [
         protocol.RankOrder(
             attempt=attempt_id,
@@ -46,14 +46,13 @@ def orders_for(executor: Executor, now: datetime) -> protocol.Orders:
     )
 
 
-def _launches(alive: QuerySet[Rank], settings: ClusterSettings, now: datetime) -> dict[int, protocol.Launch]:
+def _launches(executor: Executor, settings: ClusterSettings, now: datetime) -> dict[int, protocol.Launch]:
     """By rank id. A rank is marked as sent before its order leaves, so that a stop waits for its executor's word."""
-    unreported = alive.filter(phase__in=UNREPORTED, attempt__ending="")
     launches = {}
     with cluster_transaction(settings.cluster_id):
-        ranks = list(unreported.select_related("attempt__job__user", "attempt__job__group__first"))
+        ranks = _unreported(executor)
         gangs: dict[int, list[Rank]] = {rank.attempt_id: [] for rank in ranks}
-        for peer in Rank.objects.filter(attempt_id__in=list(gangs)).select_related("node"):
+        for peer in _ranks_of(list(gangs)):
             gangs[peer.attempt_id].append(peer)
         for rank in ranks:
             peers = gangs[rank.attempt_id]
@@ -66,3 +65,25 @@ def _launches(alive: QuerySet[Rank], settings: ClusterSettings, now: datetime) -
                 wake.cycle(settings.cluster_id)
         Rank.objects.filter(pk__in=list(launches), phase=RankPhase.WAITING).update(phase=RankPhase.SENT)
     return launches
+
+
+@compiled
+def _settings(cluster_id: int) -> QuerySet[Any]:
+    return ClusterSettings.objects.annotate(executors=_ENROLLED).filter(cluster_id=cluster_id)
+
+
+@compiled
+def _alive(executor: Executor) -> QuerySet[Rank, Any]:
+    columns = ("pk", "attempt_id", "index", "node__name", "phase", "attempt__stop_grace", "attempt__job__signal")
+    return Rank.objects.filter(node__executor=executor).exclude(phase=RankPhase.EXITED).values_list(*columns)
+
+
+@compiled
+def _unreported(executor: Executor) -> QuerySet[Rank]:
+    ranks = Rank.objects.filter(node__executor=executor, phase__in=UNREPORTED, attempt__ending="")
+    return ranks.select_related("attempt__job__user", "attempt__job__group__first")
+
+
+@compiled
+def _ranks_of(attempt_ids: list[int]) -> QuerySet[Rank]:
+    return Rank.objects.filter(attempt_id__in=attempt_ids).select_related("node")

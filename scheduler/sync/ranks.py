@@ -3,6 +3,9 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.db.models import QuerySet
+
+from budgets.compiled import compiled
 from budgets.locks import cluster_transaction
 from executors.protocol import DRAIN_TASK, LAUNCH_TASK, Cause, Phase, RankReport, Report
 from scheduler import drains, transitions, wake
@@ -20,17 +23,17 @@ _ENDINGS = {
 
 
 def take_in(executor: Executor, report: Report, now: datetime) -> None:
-    seen = {(each.attempt, each.rank): each for each in report.ranks}
-    own = Rank.objects.filter(node__executor=executor, attempt_id__in={each.attempt for each in report.ranks})
+    if not (seen := {(each.attempt, each.rank): each for each in report.ranks}):
+        return
     changed = [
         pk
-        for pk, attempt_id, index, phase, port in own.values_list("pk", "attempt_id", "index", "phase", "port")
+        for pk, attempt_id, index, phase, port in _phases(executor, {each.attempt for each in report.ranks})
         if (each := seen.get((attempt_id, index))) and _is_news(each, phase, port)
     ]
     if not changed:
         return
     with cluster_transaction(executor.cluster_id):
-        ranks = list(Rank.objects.filter(pk__in=changed).select_related("node", "attempt__job__project"))
+        ranks = _whole(changed)
         attempts = {rank.attempt_id: rank.attempt for rank in ranks}
         for rank in ranks:
             rank.attempt, each = attempts[rank.attempt_id], seen[rank.attempt_id, rank.index]
@@ -43,6 +46,17 @@ def take_in(executor: Executor, report: Report, now: datetime) -> None:
         wake.executors(LAUNCH_TASK, [gang.pk for gang in gangs if not gang.ending and not gang.started_at])
         wake.executors(DRAIN_TASK, [gang.pk for gang in gangs if gang.ending])
         wake.cycle(executor.cluster_id)
+
+
+@compiled
+def _phases(executor: Executor, attempt_ids: set[int]) -> QuerySet[Rank, Any]:
+    own = Rank.objects.filter(node__executor=executor, attempt_id__in=attempt_ids).order_by()
+    return own.values_list("pk", "attempt_id", "index", "phase", "port")
+
+
+@compiled
+def _whole(rank_ids: list[int]) -> QuerySet[Rank]:
+    return Rank.objects.filter(pk__in=rank_ids).select_related("node", "attempt__job__project")
 
 
 def _is_news(report: RankReport, phase: str, port: int | None) -> bool:
