@@ -4,6 +4,8 @@ from django.views.generic import RedirectView
 
 from portal.web import health, metrics
 
+admin.autodiscover()
+
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="jobs:list"), name="home"),
     path("", include("portal.web.account.urls")),

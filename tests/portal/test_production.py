@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 from datetime import timedelta
 
 from django.utils import timezone
@@ -29,6 +30,19 @@ def test_production_settings_refuse_a_missing_secret_key():
     done = check_deploy(**PRODUCTION)
     assert (done.returncode, "FAIRHOUR_PRODUCTION needs FAIRHOUR_SECRET_KEY" in done.stderr) == (1, True)
     assert "Traceback" not in done.stderr
+
+
+def test_a_worker_starts_without_the_admin_and_the_checks_still_reach_it():
+    script = """
+import sys, django.core.checks, portal.celery
+portal.celery.app.loader.import_default_modules()
+assert "portal.admin" not in sys.modules
+from django.contrib.admin import ModelAdmin
+ModelAdmin.list_per_page = "a fault"
+assert "admin.E118" in {error.id for error in django.core.checks.run_checks(tags=["admin"])}
+"""
+    env = {**os.environ, "DJANGO_SETTINGS_MODULE": "portal.settings"}
+    subprocess.run([sys.executable, "-c", script], env=env, check=True)
 
 
 def test_pages_may_run_only_our_own_script_files(lab, client):
