@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 from csp.constants import NONE, SELF, UNSAFE_INLINE
+from django.conf import global_settings
 
 from portal import installation
 
@@ -125,6 +126,8 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+# A password stored under a later one of these is stored anew under the first at its next use.
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.ScryptPasswordHasher", *global_settings.PASSWORD_HASHERS[:2]]
 SESSION_COOKIE_NAME = "fairhour_demo" if DEMO else "fairhour"
 
 # Wrong passwords lock out a name at one address, so that nobody can lock a colleague out from elsewhere.

@@ -6,10 +6,12 @@ from datetime import timedelta
 
 import pytest
 from axes.models import AccessAttempt
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
 from django.test import Client
 
 from budgets import accounts
 from budgets.models import AuditEntry, User
+from portal.settings import PASSWORD_HASHERS
 from tests.support import ROOT
 
 SECRET, NEW = "a long secret", "another long one"
@@ -39,6 +41,14 @@ def test_five_wrong_passwords_lock_out_the_right_one_for_a_quarter_of_an_hour(la
     assert (on_page(SECRET), on_page("wrong"), on_page("wrong", username="rival")) == (429, 429, 200)
     assert on_page(SECRET, REMOTE_ADDR="192.0.2.7") == 302
     lab.clock.shift(timedelta(seconds=61))
+    assert on_page(SECRET) == 302
+
+
+def test_a_password_stored_with_pbkdf2_still_opens_and_is_then_stored_with_scrypt(lab, settings):
+    settings.PASSWORD_HASHERS = PASSWORD_HASHERS
+    User.objects.update(password=PBKDF2PasswordHasher().encode(SECRET, "a salt", iterations=1000))
+    assert on_page(SECRET) == 302
+    assert User.objects.get(username="owner").password.startswith("scrypt$")
     assert on_page(SECRET) == 302
 
 
