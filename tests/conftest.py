@@ -48,7 +48,7 @@ def page():
     """A page in the machine's own Chromium. A script error or a blocked resource fails the test."""
     from playwright.sync_api import sync_playwright  # noqa: PLC0415
 
-    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    names = (os.environ.get("CHROMIUM", "chromium-headless-shell"), "chromium", "chromium-browser", "google-chrome")
     program = require(next(filter(None, map(shutil.which, names)), None), "Chromium")
     errors = []
     with sync_playwright() as playwright:
