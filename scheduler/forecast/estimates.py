@@ -15,10 +15,12 @@ from scheduler.forecast.history import History
 
 MOST_JOBS = 3000
 """Of a longer queue, only the front is followed."""
-EXPECTED = 0.4
+EXPECTED = 0.35
 """The quantile of the futures' waits that is expected. Their steps miss brief chances, so their median is late."""
 EARLIEST = 1 / 3
 """A range begins at this part of the shortest wait, for the same reason."""
+OUTLIERS = 1 / 8
+"""The part of the waits at each end that a range leaves out, or more futures would only widen it."""
 SLACK = 2 * MINUTE
 """For jobs to stop and start, which takes no time in a future."""
 
@@ -31,9 +33,11 @@ class Effort(Struct, frozen=True):
     """Of the steps: see `futures.steps`."""
     widening: float
     """A range ends at this many times the longest wait among the futures."""
+    waves: int = 1
+    """As many futures again are followed, up to this many times in all, while the time allows."""
 
 
-THOROUGH = Effort(seconds=10, futures=7, growth=0.25, widening=1.5)
+THOROUGH = Effort(seconds=10, futures=7, growth=0.25, widening=1.5, waves=3)
 QUICK = Effort(seconds=1.5, futures=3, growth=0.7, widening=3)
 
 
@@ -87,26 +91,46 @@ def _front(snapshot: Snapshot) -> Backlog:
 def _follow(
     asked: Collection[int], snapshot: Snapshot, policy: Policy, history: History, effort: Effort, clock: Clock
 ) -> Estimates:
-    """Always on with the future that is furthest behind, until the asked jobs have started in all or time is up."""
-    deadline, now = clock() + effort.seconds, history.now
-    futures = [Future(snapshot, policy, history, seed) for seed in range(effort.futures if asked else 0)]
-    paths = [future.unfold(effort.growth) for future in futures]
+    began, now, reach = clock(), history.now, HORIZON
+    deadline, futures = began + effort.seconds, list[Future]()
+    for done in range(effort.waves if asked else 0):
+        wave = [Future(snapshot, policy, history, len(futures) + seed) for seed in range(effort.futures)]
+        cut_at = _unfold(wave, asked, effort.growth, lambda: clock() < deadline)
+        if cut_at is None:
+            futures += wave
+        elif not futures:  # Beside whole futures, those that were cut short would only make jobs look late.
+            futures, reach = wave, cut_at - now
+        if (clock() - began) / (done + 1) * (done + 2) > effort.seconds:
+            break
+    waits = {job: [future.start_of(job) - now for future in futures] for job in asked}
+    return Estimates({job: _range(own, now, reach, effort.widening) for job, own in waits.items()}, reach)
+
+
+def _unfold(
+    futures: Sequence[Future], asked: Collection[int], growth: float, in_time: Callable[[], bool]
+) -> int | None:
+    """Always on with the one that is furthest behind, until the asked jobs have started in all.
+
+    If time runs out first, returns the moment that all have reached.
+    """
+    paths = [future.unfold(growth) for future in futures]
     behind = [(next(path), index) for index, path in enumerate(paths)]
-    while behind and (behind[0][0] == now or clock() < deadline):
+    now = behind[0][0]
+    while behind and (behind[0][0] == now or in_time()):
         index = behind[0][1]
         moment = next(paths[index], None)
         if moment is None or all(job in futures[index].starts for job in asked):
             heappop(behind)
         else:
             heapreplace(behind, (moment, index))
-    reach = behind[0][0] - now if behind else HORIZON
-    waits = {job: [future.start_of(job) - now for future in futures] for job in asked}
-    return Estimates({job: _range(own, now, reach, effort.widening) for job, own in waits.items()}, reach)
+    return behind[0][0] if behind else None
 
 
 def _range(waits: Sequence[int], now: int, reach: int, widening: float) -> Range | None:
-    if (expected := sorted(waits)[int(EXPECTED * len(waits))]) > HORIZON:
+    waits, outliers = sorted(waits), int(OUTLIERS * len(waits))
+    if (expected := waits[int(EXPECTED * len(waits))]) > HORIZON:
         return None
+    waits = waits[outliers : len(waits) - outliers]
     longest = max(wait if wait <= HORIZON else reach for wait in waits)
     latest = round(longest * widening) + SLACK if longest else 0
     return Range(now + round(min(waits) * EARLIEST), now + expected, now + latest)

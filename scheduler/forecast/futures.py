@@ -14,6 +14,7 @@ from budgets.units import WEEK
 from scheduler.engine import Attempt, Backlog, Board, Job, Plan, Policy, Queue, Snapshot, plan
 from scheduler.engine.model import NEVER
 from scheduler.forecast.history import LONGEST, History, batch_of
+from scheduler.forecast.luck import Luck
 
 HORIZON = 2 * WEEK
 SHORTEST_STEP = 30
@@ -37,7 +38,7 @@ class Future:
         self._waiting, self._usage, self._memory = Backlog(snapshot.waiting), snapshot.usage.copy(), snapshot.memory
         self._queued = {job.id for job in snapshot.waiting}
         self._ids = count(max((attempt.id for attempt in snapshot.attempts), default=0) + 1)
-        self._arrivals = history.arrivals(Random(f"arrivals {seed}"))
+        self._arrivals = history.arrivals(Luck("arrivals", seed))
         self._next = next(self._arrivals, None)
         self._work: dict[int, int] = {}
         """Left to do, for the waiting jobs where it has been drawn."""
@@ -98,10 +99,10 @@ class Future:
         return max(now + 1, min([*exits, *claims], default=NEVER))
 
     def _work_left(self, job: Job, running: int) -> int:
-        """The jobs of a batch share their luck, which stays the same from one forecast to the next."""
+        """The jobs of a batch share their luck."""
         if job.queue == Queue.SERVICE:
             return LONGEST
-        luck = Random(f"{self._seed} {batch_of(job)}")
+        luck = Luck(str(batch_of(job)), self._seed)
         work = self._history.work_left(job, self._history.worked.get(job.id, running), luck)
         return work if job.time_limit is None else min(work, job.time_limit - running)
 

@@ -74,17 +74,19 @@ class History:
         days = min(WEEK, self.now - self._submitted[0]) // DAY if self._submitted else 0
         number = 0
         for ahead in range(LONGEST // DAY if days > 0 else 0):
-            since = self.now - chance.randint(1, days) * DAY
+            since = self.now - (1 + int(chance.random() * days)) * DAY
             for past in self._past[bisect_left(self._submitted, since) : bisect_left(self._submitted, since + DAY)]:
                 at, number = past.job.submitted_at - since + self.now + ahead * DAY, number - 1
                 work = past.worked + (0 if past.ended else self.work_left(past.job, past.worked, chance))
                 yield replace(past.job, id=number, submitted_at=at, queued_at=at, interrupted_on=()), work
 
     def _outlasting(self, job: Job, seconds: int, chance: Random) -> Past | None:
-        """The less like jobs together count as one more of the most like."""
+        """The less like jobs together count as one more of the most like. One draw decides: see `Luck`."""
+        luck = chance.random()
         for likeness in _likenesses(job):
             like = self._like.get(likeness, ())
-            drawn = chance.randint(bisect_right(like, seconds, key=_worked), len(like))
-            if drawn < len(like):
-                return like[drawn]
+            first = bisect_right(like, seconds, key=_worked)
+            drawn, luck = divmod(luck * (len(like) - first + 1), 1)
+            if first + drawn < len(like):
+                return like[first + int(drawn)]
         return None
