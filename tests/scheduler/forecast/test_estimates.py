@@ -91,6 +91,23 @@ def test_a_huge_queue_costs_no_more_than_its_front_and_the_time_allowed(plans):
     assert 0 < found.reach < HOUR
 
 
+def test_more_futures_are_followed_as_time_allows_and_unfinished_ones_are_left_out(plans):
+    """A plan takes a second on this clock."""
+    snapshot, past = busy(job(1), job(2), job(3)), history(*ran(*range(HOUR, 5 * HOUR, 360)))
+
+    def follow(clock=lambda: len(plans), **effort):
+        plans.clear()
+        return estimate(snapshot, Policy(), past, replace(THOROUGH, **effort), clock), len(plans)
+
+    (one, cost), (three, whole_cost) = follow(still, waves=1), follow(still)
+    assert one != three
+    assert follow(seconds=2 * whole_cost) == (three, whole_cost)
+    assert follow(seconds=1.5 * cost) == (one, cost)
+    found, spent = follow(lambda: max(len(plans), 100 * (len(plans) - cost)), seconds=4 * cost)  # The machine slows.
+    assert found == one
+    assert cost < spent < 2 * cost
+
+
 def test_a_short_minimum_is_rewarded_where_it_can_backfill():
     node = replace(NODE, maintenance=(Window(NOW + HOUR, NOW + 10 * HOUR),))
     variants = [job(9, min_runtime=15 * MINUTE), job(9, min_runtime=4 * HOUR)]
