@@ -1,6 +1,6 @@
 """How good the forecasts are: replay a workload, forecast at moments along the way, and compare with what happened.
 
-    python -m benchmarks.forecast ../shared/workloads/venus-busy
+    python -m benchmarks.forecast ../shared/workloads/venus-busy [HOURS_BETWEEN_MOMENTS]
 
 A forecast is given only what was known at its moment. The yardstick is the median wait of the jobs of the same size
 that started in the day before. Exits with 1 unless 80% of starts are in range, at half the yardstick's median error.
@@ -26,7 +26,7 @@ from scheduler.simulation.replay import replay
 from scheduler.simulation.workload import Outcome, Run, Workload
 
 EVERY = 7 * HOUR  # So that the moments fall at all times of day.
-TUNED_UNTIL = 16 * DAY  # The forecast's constants were chosen on the days of venus-busy before this.
+TUNED_UNTIL = 16 * DAY  # The forecast's constants were chosen mainly on the days of venus-busy before this.
 
 Runs = dict[int, list[Run]]
 
@@ -110,9 +110,9 @@ def report(title: str, samples: Sequence[Sample]) -> bool:
     return inside >= 0.8 and error <= yardstick / 2
 
 
-def main(folder: str) -> bool:
+def main(folder: str, every: int = EVERY) -> bool:
     workload = read_workload(Path(folder))
-    snapshots, runs = record(workload)
+    snapshots, runs = record(workload, every)
     samples = [each for now, seen in snapshots.items() for each in sample(workload, runs, seen, now)]
     if unseen := [each for each in samples if each.now >= TUNED_UNTIL]:
         report(f"From day {TUNED_UNTIL // DAY}", unseen)
@@ -120,4 +120,4 @@ def main(folder: str) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not main(sys.argv[1]))
+    sys.exit(not main(sys.argv[1], *(int(hours) * HOUR for hours in sys.argv[2:])))
