@@ -2,6 +2,7 @@
 
 import csv
 import re
+import time
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -93,6 +94,7 @@ def test_the_editor_keeps_percent_hours_remainder_and_rings_in_step(api, page, s
 def test_a_request_is_tried_out_and_approved_and_the_next_cycle_uses_it(api, page, sign_in):
     for _ in range(2):
         api.wait_for(api.submit("sleep 600", "lab/a", gpus=8, min_runtime=1), "running")
+    time.sleep(1)  # The replay counts in whole seconds, and within one it would start b's job ahead of a's.
     waiting = api.submit("sleep 600", "lab/b", gpus=8, min_runtime=60)
     wait_until(lambda: api.job(waiting)["reason"], "a cycle to see the job", every=0.5)
 
