@@ -21,6 +21,7 @@ class Tasks:
     def __init__(self, spec: Spec, tree: Tree, writer: asyncio.StreamWriter) -> None:
         self._spec, self._tree, self._writer = spec, tree, writer
         self._pids: set[int] = set()
+        self._signals: list[int] = []
 
     async def run(self, step: Message, reader: asyncio.StreamReader) -> None:
         signals = asyncio.create_task(self._take_signals(reader))
@@ -40,6 +41,8 @@ class Tasks:
         try:
             child = await spawn(spec, self._tree, (0, out.stdio[1], err.stdio[1]))
             self._pids.add(child.pid)
+            for number in self._signals:  # These came while it was starting.
+                _signal_tasks({child.pid}, number)
             out.start()
             err.start()
             code = await child.exit
@@ -64,7 +67,17 @@ class Tasks:
             self._signal(signal.SIGKILL)
 
     def _signal(self, number: int) -> None:
-        send([*self._pids, *descendants(self._pids)], number)
+        self._signals.append(number)
+        _signal_tasks(self._pids, number)
+
+
+def _signal_tasks(leaders: set[int], number: int) -> None:
+    """By process group, which no fork can slip past; then those that have left their task's group."""
+    strays = []
+    for pid in descendants(leaders):
+        with suppress(ProcessLookupError):
+            strays += [] if os.getpgid(pid) in leaders else [pid]
+    send([*(-leader for leader in leaders), *strays], number)
 
 
 class _Relayed(Pipe):

@@ -67,6 +67,19 @@ def test_one_bad_exit_can_end_the_step(portal):
     assert ends[0].exit_code == 143
 
 
+def test_a_signal_reaches_a_task_that_is_still_starting(portal):
+    """srun's own request, with the signal in the same write."""
+    script = """
+import json, os, socket
+step = {"version": 1, "do": "step", "command": ["sleep", "5"], "env": {}, "workdir": "/"}
+step["tasks"] = [[{"SLURM_PROCID": "0"}]]
+(link := socket.socket(socket.AF_UNIX)).connect(chr(0) + os.environ["FAIRHOUR_SUPERVISOR"])
+link.sendall((json.dumps(step) + chr(10) + json.dumps({"signal": 15}) + chr(10)).encode())
+print(json.loads(link.makefile().readline())["exit"])
+"""
+    assert run(portal, [sys.executable, "-Sc", script], nodes=["node-1"])[1] == "143\n"
+
+
 @pytest.mark.parametrize(
     ("script", "message"),
     [
